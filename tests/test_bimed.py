@@ -99,7 +99,7 @@ def test_many_runs_at_once_get_the_pulls_of_the_plain_rule(size):
 @pytest.mark.parametrize(
     ("owner", "name", "size"),
     [
-        (fast.FastRule, "choose", 10),
+        (fast.FastRule, "share", 10),
         (fast.Opening, "foregone", 10),
         (closed_forms, "share", 500),
         (ties, "leap", 500),

@@ -15,7 +15,9 @@ from jax import Array, lax
 from jbandits._numerics import reductions
 from jbandits._xla import control, lanes
 
-_GUESSES = 8  # after so many, every other step halves the bracket
+_FEW = 8  # rungs, which cost about as much as a turn of the search
+_NEWTON = 5  # after so many turns, guesses interpolate between the ends
+_GUESSES = 8  # after so many, every other turn halves the bracket
 
 
 def _mirror_negatives(word: Array) -> Array:
@@ -62,52 +64,85 @@ class Ladders(NamedTuple):
     def climb(self, start: Array, stop: Array, total: Array, priority: Array) -> Array:
         """Climb from `start` towards `stop`, lowest rung first, until the counts sum to `total`.
 
-        Equal rungs go to the ladder of least `priority`: distinct 32-bit words. The search is
-        for a level, and then for a priority among the ladders that have a rung at that level.
-        Each step guesses by interpolation, and moves an end of the bracket onto a rung.
+        Equal rungs go to the ladder of least `priority`: distinct 32-bit words.
         """
-        rank = priority.astype(np.int32).astype(start.dtype)
+        near = self.approach(start, stop, total, priority)
+        return self.step(near, start, stop, total, priority, _FEW)
+
+    def step(
+        self, near: Array, start: Array, stop: Array, total: Array, priority: Array, most: int
+    ) -> Array:
+        """`climb`, a rung at a time, up or down from counts that are at `most` so many away."""
+        left = total - reductions.total(near)
+        down = left < 0
+        sign, end = jnp.where(down, -1, 1), jnp.where(down, start, stop)
+        end, order = lanes.computed_once((end, jnp.where(down, ~priority, priority)))
+
+        def move(number: Array, taken: Array) -> Array:
+            rungs = sign.astype(float) * self.rung(taken - down.astype(int))
+            rungs = jnp.where(taken == end, jnp.inf, rungs)
+            next_one = control.kept_apart(reductions.least_by(rungs, order)[1])
+            return taken + jnp.where((order == next_one) & (number < abs(left)), sign, 0)
+
+        steps = control.turns(jnp.minimum(abs(left), most), most)
+        return jnp.minimum(control.fori_loop(0, steps, move, near), stop)
+
+    def approach(self, start: Array, stop: Array, total: Array, priority: Array) -> Array:
+        """Counts on the way of `climb`, and within a few rungs of its end.
+
+        The search is for a level, and then for a priority among the ladders that have a rung at
+        that level. Each turn tries a guess, and moves an end of the bracket onto a rung.
+        """
+        rank, target = priority.astype(np.int32).astype(start.dtype), _unsigned(total)
         beyond = np.iinfo(rank.dtype).max
 
-        def survey(counts: Array, start: Array, stop: Array, ranking: Array) -> tuple[Array, ...]:
-            """The sum of `counts`, the lowest rung above them, and the highest under them."""
-            above, under = (
-                jnp.where(ranking, rank, ordinal(self.rung(n))) for n in (counts, counts - 1)
+        def far(summed: Array) -> Array:
+            return jnp.where(summed < target, target - summed, summed - target) > _FEW
+
+        def survey(counts: Array, search: _Search) -> tuple[Array, ...]:
+            """The sum of `counts`, the rungs next above and under them, and how dense rungs are."""
+            rungs = lanes.computed_once([self.rung(counts), self.rung(counts - 1)])
+            above, under = (jnp.where(search.ranking, rank, ordinal(own)) for own in rungs)
+            begun = counts > search.start
+            summed, above, under, density = reductions.reduce(
+                lambda a, b: (_capped_sum(a[0], b[0]), *map(lax.min, a[1:3], b[1:3]), a[3] + b[3]),
+                [
+                    _unsigned(counts),
+                    jnp.where(counts < search.stop, above, beyond),
+                    jnp.where(begun, ~under, beyond),
+                    jnp.where(begun, 1 / (rungs[0] - rungs[1]), 0),
+                ],
+                [0, beyond, beyond, 0],
             )
-            above = jnp.where(counts < stop, above, beyond)
-            under = jnp.where(counts > start, ~under, beyond)
-            summed, above, under = reductions.reduce(
-                lambda a, b: (_capped_sum(a[0], b[0]), lax.min(a[1], b[1]), lax.min(a[2], b[2])),
-                lanes.computed_once([_unsigned(counts), above, under]),
-                [0, beyond, beyond],
-            )
-            return summed, above, ~under
+            return summed, above, ~under, density
 
         def advance(search: _Search) -> _Search:
-            step, busy, ranking, low, high, fewest, most, start, stop = search
+            turn, busy, ranking, guess, low, high, fewest, most, start, stop = search
             share = ((target - fewest).astype(float) - 0.5) / ((most - fewest).astype(float) - 1)
             level = ordinal(_height(low) * (1 - share) + _height(high) * share)
-            level = jnp.where(step == 0, jnp.minimum(alone, high), level)
+            level = jnp.where((turn < _NEWTON) & (low <= guess) & (guess <= high), guess, level)
             place = low.astype(float) * (1 - share) + high.astype(float) * share
             level = jnp.where(ranking, jnp.floor(place).astype(low.dtype), level)
-            guessed = ((step < _GUESSES) | (step % 2 == 0)) & (low <= level) & (level <= high)
+            guessed = ((turn < _GUESSES) | (turn % 2 == 0)) & (low <= level) & (level <= high)
             level = jnp.where(guessed, jnp.minimum(level, high - 1), _midpoint(low, high))
-            level = jnp.broadcast_to(control.kept_apart(level), start.shape)
-            by_rank = jnp.where(rank <= level, stop, start)
+            level = control.kept_apart(level)
+            by_rank = jnp.where(rank <= jnp.broadcast_to(level, start.shape), stop, start)
             counts = lanes.computed_once(
                 jnp.where(ranking, by_rank, self.below(level + 1, start, stop))
             )
 
-            reached, above, under = survey(counts, start, stop, ranking)
-            short, over = busy & (reached <= target), busy & (reached >= target)
-            low = jnp.where(short, jnp.maximum(level[0] + 1, above), low)
-            high = jnp.where(over, jnp.minimum(level[0], under), high)
+            reached, above, under, density = survey(counts, search)
+            short, over = busy & (reached <= target), busy & (reached > target)
+            low = jnp.where(short, jnp.maximum(level + 1, above), low)
+            high = jnp.where(over, jnp.minimum(level, under), high)
+            missing = (target - reached).astype(start.dtype).astype(float)
             # Only rungs of one height, or of one ladder, are left between the two counts.
             narrowed = low >= high
             return _Search(
-                step + 1,
-                busy & (reached != target) & ~(narrowed & ranking),
+                turn + 1,
+                busy & far(reached) & ~(narrowed & ranking),
                 ranking | narrowed,
+                ordinal(_height(level) + missing / density),
                 jnp.where(narrowed, first, low),
                 jnp.where(narrowed, ~last, high),
                 jnp.where(short, reached, fewest),
@@ -116,7 +151,7 @@ class Ladders(NamedTuple):
                 jnp.where(over, counts, stop),
             )
 
-        target, fewest, most = _unsigned(total), capped_total(start), capped_total(stop)
+        fewest, most = capped_total(start), capped_total(stop)
         lowest = ordinal(jnp.where(start < stop, self.rung(start), jnp.inf))
         highest = ordinal(jnp.where(start < stop, self.rung(stop - 1), -jnp.inf))
         # A batch often goes mostly to one ladder, so the first guess is where one alone would end.
@@ -124,21 +159,25 @@ class Ladders(NamedTuple):
         alone = ordinal(jnp.where((start < end) & (end <= stop), self.rung(end - 1), jnp.inf))
         ends = lanes.computed_once([lowest, ~highest, alone])
         low, high, alone, first, last = reductions.leasts([*ends, rank, ~rank])
-        busy = (fewest < target) & (target < most)
+        busy = far(fewest) & far(most) & (target < most)
         search = _Search(
-            jnp.array(0), busy, jnp.zeros_like(busy), low, ~high, fewest, most, start, stop
+            jnp.array(0), busy, jnp.zeros_like(busy), alone, low, ~high, fewest, most, start, stop
         )
         search = control.repeat_while(lambda search: search.busy, advance, search, stride=8)
-        left = jnp.broadcast_to((target - search.fewest).astype(start.dtype), start.shape)
-        return jnp.minimum(search.stop, search.start + left)
+        # If neither end is near, only one ladder has rungs between them.
+        short = target - search.fewest
+        left = jnp.broadcast_to(jnp.where(short > _FEW, short, 0).astype(start.dtype), start.shape)
+        from_above = search.most - target <= jnp.minimum(short, _FEW)
+        return jnp.where(from_above, search.stop, jnp.minimum(search.stop, search.start + left))
 
 
 class _Search(NamedTuple):
     """The counts `start` sum to `fewest`, at most the total, and `stop` to `most`, at least it."""
 
-    step: Array
+    turn: Array
     busy: Array
     ranking: Array
+    guess: Array  # Newton's
     low: Array
     high: Array
     fewest: Array

@@ -97,9 +97,8 @@ def _log_series() -> list[Any]:
     return fit.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist()
 
 
-@jax.custom_jvp
-def log1p(x: Array) -> Array:
-    """As accurate as XLA's own from -1 on, and in float32 a third of the work."""
+def finite_log1p(x: Array) -> Array:
+    """`log1p` of a finite number above -1."""
     if x.dtype != np.float32:
         return lax.log1p(x)
     # 1 + x = 2^exponent (1 + f), with 1 + f near 1. Rounding 1 + x loses nothing of f.
@@ -108,8 +107,13 @@ def log1p(x: Array) -> Array:
     shrink = lax.bitcast_convert_type(np.float32(4).view(np.int32) - exponent, np.float32)
     f = (x * 0.25) * shrink + (0.25 * shrink - 1)
     series = functools.reduce(lambda total, term: total * f + term, _log_series())
-    value = exponent.astype(np.float32) * (math.log(2) / 2**23) + (f + series * f * f)
-    return jnp.where((x > -1) & (x < jnp.inf), value, x * jnp.inf)
+    return exponent.astype(np.float32) * (math.log(2) / 2**23) + (f + series * f * f)
+
+
+@jax.custom_jvp
+def log1p(x: Array) -> Array:
+    """As accurate as XLA's own from -1 on, and in float32 a third of the work."""
+    return jnp.where((x > -1) & (x < jnp.inf), finite_log1p(x), x * jnp.inf)
 
 
 log1p.defjvps(lambda change, _, x: change / (1 + x))

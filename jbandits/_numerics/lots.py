@@ -29,7 +29,7 @@ class Pool(NamedTuple):
 
     @classmethod
     def of(cls, members: Array) -> "Pool":
-        return cls(reductions.running_total(members.astype(int)))
+        return cls(reductions.ranks(members))
 
     def _reached(self, word: Array) -> Array:
         """A rank from 1: the top of `word` x size, in 15-bit halves, so that nothing overflows."""

@@ -21,6 +21,7 @@ Combine = Callable[[Arrays, Arrays], Arrays]
 
 UNROLLED = 8
 _TRIANGLE = 12
+_BITS = 32
 _MERGED_ROUNDS = 32  # XLA merges the rounds of one array, and past this length they run slowly
 
 
@@ -149,6 +150,14 @@ def running_total(x: Array) -> Array:
     if x.ndim == 1:
         return lax.cumsum(x)
     return control.scan(lambda total, own: (total + own,) * 2, 0 * x[0], x)[1]
+
+
+def ranks(mask: Array) -> Array:
+    """How many entries are set up to and including each, along the first axis."""
+    if len(mask) > _BITS:
+        return running_total(mask.astype(int))
+    bits = 1 << positions(mask)
+    return lax.population_count(total(jnp.where(mask, bits, 0))[None] & (2 * bits - 1))
 
 
 def look_up(table: Array, places: Array) -> Array:

@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from jbandits._base import checks
+from jbandits._xla import lanes
 
 Words = tuple[Array, Array]
 
@@ -117,7 +118,7 @@ def to_uniform(word: Array, finer: Array | None = None) -> Array:
     """Uniform on (0, 1). A second word refines the values near 0, for rare events."""
     fraction = 0.5 if finer is None else (finer.astype(float) + 0.5) * 2.0**-32
     uniform = (word.astype(float) + fraction) * 2.0**-32
-    return jnp.minimum(uniform, 1 - jnp.finfo(uniform.dtype).epsneg)
+    return lanes.at_most(uniform, 1 - jnp.finfo(uniform.dtype).epsneg)
 
 
 def stir(key: Array, labels: Array, stream: int = 0) -> Array:

@@ -89,6 +89,15 @@ def runs_last(function: Callable[..., T]) -> Callable[..., T]:
     return call
 
 
+def at_most(x: Array, limit: Any) -> Array:
+    """`jnp.minimum`, which takes four instructions to mind a NaN in the limit too, in one."""
+    return jnp.where(x > limit, limit, x)
+
+
+def at_least(x: Array, limit: Any) -> Array:
+    return jnp.where(x < limit, limit, x)
+
+
 def row(tree: T, number: Array, axis: int = 0) -> T:
     """One entry along an axis of every array."""
     pick = functools.partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)

@@ -18,7 +18,6 @@ T = TypeVar("T")
 
 _SMALLEST_GROUP = 48
 _MOST_GROUPS = 10
-_BITS = 16
 
 
 def _group_size(length: int) -> int:
@@ -33,25 +32,24 @@ def _gathered_or(whole: Callable[..., T], gathered: Callable[..., T], *args: Any
 
 
 class _Listing(NamedTuple):
-    """A mask as the bits of words, in which the n-th position that is set is quick to find."""
+    """The positions that a mask has set, in order."""
 
-    words: Array
-    ends: Array  # the running count of their bits
+    positions: Array
+    length: Array
 
     @classmethod
     def of(cls, mask: Array) -> "_Listing":
-        bits = jnp.pad(lanes.computed_once(mask), (0, -len(mask) % _BITS)).reshape(_BITS, -1)
-        words = functools.reduce(lambda word, bit: 2 * word + bit, bits[::-1].astype(int))
-        return cls(words, lax.cumsum(lax.population_count(words)))
+        # XLA makes one kernel of so small a loop. It beats a cumulative sum, and compiles sooner.
+        def append(position: Array, listing: _Listing) -> _Listing:
+            positions = lanes.with_row(listing.positions, listing.length, position.astype(int))
+            return cls(positions, listing.length + lanes.row(mask, position).astype(int))
+
+        return control.fori_loop(0, len(mask), append, cls(jnp.zeros(len(mask), int), jnp.array(0)))
 
     def group(self, first: Array, size: int) -> Array:
         """So many positions from the `first` on, filled up with repeats."""
-        ranks = jnp.clip(self.ends[-1] - 1, 0, first + jnp.arange(size))
-        place = jnp.searchsorted(self.ends[:-1], ranks, "right", method="scan_unrolled").astype(int)
-        word = _take(self.words, place)
-        higher = _take(self.ends, place) - 1 - ranks  # the set bits above the one sought
-        bit = sum((lax.population_count(word >> n) > higher).astype(int) for n in range(1, _BITS))
-        return lanes.computed_once(bit * len(self.words) + place)
+        ranks = jnp.clip(self.length - 1, 0, first + jnp.arange(size))
+        return lanes.computed_once(_take(self.positions, ranks))
 
 
 def _in_groups(needed: Array, serve: Callable[[Array, T], T], values: T) -> T:
@@ -61,7 +59,7 @@ def _in_groups(needed: Array, serve: Callable[[Array, T], T], values: T) -> T:
     def one_group(turn: Array, values: T) -> T:
         return serve(listing.group(turn * size, size), values)
 
-    return control.fori_loop(0, -(-listing.ends[-1] // size), one_group, values)
+    return control.fori_loop(0, -(-listing.length // size), one_group, values)
 
 
 def _take(x: Array, places: Array) -> Array:
@@ -177,7 +175,7 @@ def repeat_while(busy: Callable[..., Array], step: Callable[..., T], start: T, *
 
         def serve(carry: T) -> T:
             size, listing = _group_size(runs), _Listing.of(all_busy(carry, *args))
-            group, count = listing.group(jnp.array(0), size), listing.ends[-1]
+            group, count = listing.group(jnp.array(0), size), listing.length
             own = jax.tree.map(lambda m, x: _take(x, group) if m else x, tuple(mapped[1:]), args)
             enough = jnp.where(count > size, size // 2, 0)
             played = control.repeat_while(

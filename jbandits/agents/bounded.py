@@ -103,7 +103,7 @@ class KinfAgent(BoundedAgent):
 
     def divergences_to(self, state: State, below: Array, target: Array) -> Array:
         """The divergence of each arm whose mean is `below` the target, and 0 for the others."""
-        return state.buffer.kinf(below, jnp.full(below.shape, target), self.bound).kinf
+        return state.buffer.kinf(below, target, self.bound).kinf
 
     @calls.method
     def divergences(self, state: State) -> Array:
@@ -123,7 +123,7 @@ class KinfAgent(BoundedAgent):
         barred = below & (floor > self.barring_kinf(state, below, size))
         barred &= state.mask is None  # the bars take every arm for a competitor
         solved = below & ~barred
-        kinf, dual = state.buffer.kinf(solved, jnp.full(below.shape, target), self.bound)
+        kinf, dual = state.buffer.kinf(solved, target, self.bound)
         fresh = Tangent(kinf, dual, target, self.bound, state.observed)
         kept = jax.tree.map(functools.partial(jnp.where, solved), fresh, last)
         return Divergences(jnp.where(barred, jnp.inf, kinf), kept)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jbandits._numerics import reductions
+from jbandits._numerics.omega import wright_omega
 from jbandits.agents.families import FamilyAgent
 from jbandits.core import calls
 from jbandits.core.rules import LeastIndex
@@ -53,12 +54,8 @@ def imed_rule(state: State, divergences: Array, handicaps: Array | None = None) 
         return n * divergences + jnp.log(n / scale)
 
     def inverse(level: Array) -> Array:
-        # Newton's method finds w = n k from w + log w, as for Lambert's function.
         k = jnp.clip(divergences, 1e-30, 1e30)
-        target = level + jnp.log(k * scale)
-        w = jnp.where(target > 1, target - jnp.log(target), jnp.exp(target) / (1 + jnp.exp(target)))
-        for _ in range(3 if w.dtype.itemsize == 4 else 5):
-            w *= (1 + target - jnp.log(w)) / (1 + w)
+        w = wright_omega(level + jnp.log(k * scale))  # n k
         return jnp.where(w > 1, w / k, scale * jnp.exp(level - jnp.where(w > 0, w, 0)))
 
     return LeastIndex(state.pulls, index, inverse)

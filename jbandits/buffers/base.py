@@ -29,7 +29,10 @@ class Buffer(Module):
         )
 
     def kinf(self, below: Array, thresholds: Array, bound: Array) -> Solution:
-        """Kinf of each arm whose mean is `below` its threshold, and 0 for the others."""
+        """Kinf of each arm whose mean is `below` its threshold, and 0 for the others.
+
+        There is one threshold for all arms, or one for each.
+        """
         return self.points().kinf(below, thresholds, bound)
 
     @property

@@ -72,7 +72,8 @@ class History(Buffer):
 
     def kinf(self, below: Array, thresholds: Array, bound: Array) -> solver.Solution:
         unsolved = solver.Solution.unknown(below.shape)
-        return _solve(below, unsolved, self, thresholds, jnp.full_like(thresholds, bound))
+        limits = (jnp.full(below.shape, x, float) for x in (thresholds, bound))
+        return _solve(below, unsolved, self, *limits)
 
 
 def _store(raw: Array, before: Array, chunk: Chunk) -> Array:

@@ -24,7 +24,7 @@ class Points(NamedTuple):
 
     def kinf(self, below: Array, thresholds: Array, bound: Array) -> solver.Solution:
         """Kinf of each arm whose mean is `below` its threshold, and 0 for the others."""
-        z = solver.shortfalls(self.values, thresholds[..., None], bound)
+        z = solver.shortfalls(self.values, jnp.full(below.shape, thresholds)[..., None], bound)
         return solver.solve(solver.over_points(z, self.shares), below, thresholds, bound)
 
     @property

@@ -25,9 +25,9 @@ def _summary(support: Array, counts: Array) -> tuple[Array, Array]:
 def _two_value_kinf(
     support: Array, counts: Array, below: Array, thresholds: Array, bound: Array
 ) -> solver.Solution:
-    # XLA would divide by a broadcast threshold in another way for a lone run, and round apart.
-    z = solver.shortfalls(support[:, None], lanes.computed_once(thresholds), bound)
-    weights = counts.astype(float) / jnp.maximum(counts[0] + counts[1], 1).astype(float)
+    z = [solver.shortfalls(value, thresholds, bound) for value in support]
+    share = 1 / jnp.maximum(counts[0] + counts[1], 1).astype(float)
+    weights = [own.astype(float) * share for own in counts]
     return solver.solve_two_points(z, weights, below, thresholds, bound)
 
 

@@ -11,9 +11,9 @@ from jbandits._numerics import streams
 from jbandits._xla import control, lanes, sparse
 from jbandits.core import walk
 from jbandits.core.rules import Fixed, Rule
-from jbandits.core.rules.base import LONGEST_WALK, WALKED
+from jbandits.core.rules.base import SHORT_WALK, WALKED
 
-_STEPS = (0, 13, WALKED + 1)  # just past the sizes at which a rule stops walking
+_STEPS = (1, SHORT_WALK + 1, WALKED + 1)  # just past the sizes at which a rule stops walking
 
 
 class SizeRange(NamedTuple):
@@ -21,7 +21,6 @@ class SizeRange(NamedTuple):
 
     least: int  # of those that are not 0
     most: int | None  # None past WALKED
-    long: bool | None = None  # whether all or none are past LONGEST_WALK; None if some may be
 
     @classmethod
     def of(cls, sizes: Any) -> "SizeRange":
@@ -29,18 +28,16 @@ class SizeRange(NamedTuple):
             return ANY_SIZE
         least, most = np.min(sizes, where=sizes > 0, initial=_STEPS[-1]), np.max(sizes, initial=1)
         step = max(step for step in _STEPS if step <= min(least, most))
-        smallest = np.min(sizes, where=sizes > 0, initial=most)
-        long = None if smallest <= LONGEST_WALK < most else bool(most > LONGEST_WALK)
-        return cls(step, int(most) if most <= WALKED else None, long)
+        return cls(step, int(most) if most <= WALKED else None)
 
     @classmethod
     def around(cls, size: Any) -> "SizeRange":
         """A range that most other sizes share, and with it the compiled code."""
-        least, most, _ = cls.of(size)
+        least, most = cls.of(size)
         return cls(least, most and min(step - 1 for step in _STEPS if step > most))
 
 
-ANY_SIZE = SizeRange(0, None)
+ANY_SIZE = SizeRange(1, None)
 
 
 def _chosen(
@@ -56,9 +53,9 @@ def _chosen(
     def shared() -> Array:
         return rule.share(key, none, jnp.where(large, size, 0))
 
-    if sizes.long or sizes.least > rule.walked:
+    if sizes.least > rule.walked:
         return shared()
-    if (sizes.most or (np.inf if sizes.long is None else LONGEST_WALK)) <= rule.walked:
+    if (sizes.most or np.inf) <= rule.walked:
         return walked()
     return jnp.where(large, control.cond(control.highest(large), shared, lambda: none), walked())
 

@@ -213,6 +213,6 @@ def _run_traced_sizes(*problem: Any, delay: int) -> tuple[Trace, Array | None]:
     """Code that is ready for any size is about twice as slow on small batches."""
     small, large = (
         functools.partial(run, *problem, delay=delay, sizes=sizes)
-        for sizes in (SizeRange(0, lanes.VECTOR), ANY_SIZE)
+        for sizes in (SizeRange(1, lanes.VECTOR), ANY_SIZE)
     )
     return control.cond(control.highest(problem[3].sizes) <= lanes.VECTOR, small, large)

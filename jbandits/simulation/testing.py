@@ -13,7 +13,7 @@ from jbandits.core import steps
 from jbandits.core.agent import Agent
 from jbandits.core.faults import Fault
 from jbandits.core.rules import LeastIndex
-from jbandits.core.rules.base import LONGEST_WALK, WALKED
+from jbandits.core.rules.base import SHORT_WALK, WALKED
 from jbandits.core.state import State
 from jbandits.envs import Bernoulli, ClippedGaussian, Environment
 from jbandits.simulation.many_runs import simulate
@@ -58,8 +58,8 @@ def _refusals_as_failures() -> Iterator[None]:
 
 def _small_and_large(agent: Agent, given: Sequence[int] | None) -> list[int]:
     sizes = [int(size) for size in (getattr(agent, "sizes", _SIZES) if given is None else given)]
-    more = [5] * all(not 0 < n <= WALKED for n in sizes)
-    more += [150] * all(n <= LONGEST_WALK for n in sizes)
+    more = [5] * all(not 0 < n <= SHORT_WALK for n in sizes)
+    more += [150] * all(n <= WALKED for n in sizes)
     try:
         agent.check_sizes(None, np.array(sizes + more))
     except ValueError:

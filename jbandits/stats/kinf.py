@@ -4,7 +4,7 @@ With `z = (threshold - reward) / (bound - threshold)`, it is the maximum over `0
 of the concave function `E log1p(dual z)` (Honda and Takemura 2010).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -65,7 +65,7 @@ class Tangent(NamedTuple):
 def shortfalls(values: Array, threshold: Array, bound: Array) -> Array:
     """The `z` of each reward; any finite stand-in where the threshold reaches the bound."""
     headroom = jnp.where(threshold < bound, bound - threshold, 1)
-    return jnp.maximum((threshold - values) / headroom, -1)
+    return lanes.at_least((threshold - values) / headroom, -1)
 
 
 def _highest_dual() -> float:
@@ -80,11 +80,6 @@ def _moments(z: Array, dual: Array) -> tuple[Array, ...]:
 
 def _objective(z: Array, dual: Array) -> tuple[Array, ...]:
     return (compensated.log1p(dual * z),)
-
-
-def _two_point_step(slope: Array, curvature: Array) -> Array:
-    """Where a two-point law peaks, given its mean and minus the product of its points."""
-    return jnp.where(curvature > 0, slope / jnp.where(curvature > 0, curvature, 1), jnp.sign(slope))
 
 
 def best_dual(expect: Expectation, wanted: Array, start: Array, tolerance: float) -> Array:
@@ -104,9 +99,7 @@ def best_dual(expect: Expectation, wanted: Array, start: Array, tolerance: float
         newton, skew = (x / jnp.where(second > 0, second, 1) for x in (slope, third))
         spread = 1 - newton * slope
         curvature = jnp.where((spread > 4 * eps) & (second > 0), 1 - newton * skew, 0)
-        step = jnp.where(
-            curvature > 0, _two_point_step(newton * spread, curvature), jnp.sign(slope)
-        )
+        step = jnp.where(curvature > 0, newton * spread / curvature, jnp.sign(slope))
         guess = jnp.minimum(dual + step, top)
         settled = abs(guess - dual) <= tolerance * jnp.minimum(dual, 1 - dual) + eps * dual
         # Most maxima are inside, and the way back from the pole at 1 is slow.
@@ -130,7 +123,7 @@ def best_dual(expect: Expectation, wanted: Array, start: Array, tolerance: float
 
 
 def _at_limits(value: Array, below: Array, threshold: Array, bound: Array) -> Array:
-    return jnp.where(below, jnp.where(threshold < bound, jnp.maximum(value, 0), jnp.inf), 0)
+    return jnp.where(below, jnp.where(threshold < bound, lanes.at_least(value, 0), jnp.inf), 0)
 
 
 def solve(
@@ -145,15 +138,14 @@ def solve(
 
 
 def solve_two_points(
-    z: Array, weights: Array, below: Array, threshold: Array, bound: Array
+    z: Sequence[Array], weights: Sequence[Array], below: Array, threshold: Array, bound: Array
 ) -> Solution:
-    """`solve` in closed form, for two points on the first axis."""
-    step = _two_point_step(weights[0] * z[0] + weights[1] * z[1], -z[0] * z[1])
-    dual = jnp.clip(step, 0, _highest_dual())
-    value = weights[0] * compensated.log1p(dual * z[0]) + weights[1] * compensated.log1p(
-        dual * z[1]
-    )
-    return Solution(_at_limits(value, below, threshold, bound), dual)
+    """`solve` in closed form, for two points."""
+    rate = 1 / lanes.at_least(-z[0] * z[1], jnp.finfo(z[0].dtype).tiny)
+    peak = (weights[0] * z[0] + weights[1] * z[1]) * rate
+    dual = lanes.at_most(lanes.at_least(peak, 0), _highest_dual())
+    low, high = (w * compensated.finite_log1p(dual * x) for w, x in zip(weights, z, strict=True))
+    return Solution(_at_limits(low + high, below, threshold, bound), dual)
 
 
 def over_points(z: Array, weights: Array) -> Expectation:

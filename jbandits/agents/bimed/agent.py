@@ -30,7 +30,7 @@ class BIMED(PlainBIMED):
     """
 
     def rule(self, key: Array, state: State, size: Array) -> Rule:
-        return fast.Opening(**vars(self.plain_rule(state, size)))
+        return fast.Opening.of(self.plain_rule(state, size))
 
     def barring_kinf(self, state: State, below: Array, size: Array) -> Array:
         return fast.barring_kinf(state.pulls, below, size)

@@ -22,10 +22,11 @@ from jax import Array
 
 from jbandits._numerics import streams
 from jbandits._numerics.apportion import capped_total, ordinal
-from jbandits._numerics.reductions import least_by, positions, total, totals
+from jbandits._numerics.reductions import least_by, positions, ranks, total, totals
 from jbandits._xla import control, lanes
 from jbandits.agents.bimed import lots, ties
 from jbandits.agents.bimed.ladders import Batch
+from jbandits.core.rules.base import WALKED
 
 
 class _Outline(NamedTuple):
@@ -61,25 +62,31 @@ def _closed_forms(rule: Batch, size: Array) -> tuple[Array, _Outline]:
     by_index = index_pulls > size.astype(index_pulls.dtype)
     left = jnp.where(by_index, size, size - index_pulls.astype(size.dtype))
     stop = after_index + jnp.where(blocked & (leader_count == 1) & ~by_index, left, 0)
-    after_ratio = rule.reach(after_index, jnp.where(rule.leaders, stop, rule.room), stop)
+    halts = jnp.where(rule.leaders, stop, rule.room)
+    after_ratio = lanes.computed_once(rule.reach(after_index, halts, stop))
 
     reached = capped_total(after_ratio)
     cut_short = reached > size.astype(reached.dtype)
     left = jnp.where(cut_short, left, size - reached.astype(size.dtype))
     certain = (heir_count == 1) & ((rule.start == 0) | (rule.leaders & (leader_count == 1)))
     rest = jnp.where(heirs & certain & ~cut_short, left, 0)
-    taken = jnp.where(cut_short, jnp.where(by_index, 0, after_index), after_ratio + rest)
-    return taken, _Outline(left - total(rest), first, cut_short, by_index, after_ratio)
+
+    # The second stretch opens with a pull of each arm that has had none, as their ratios tie.
+    fresh = cut_short & ~by_index & (after_index == 0) & (after_ratio > 0)
+    more = rest + (fresh & (ranks(fresh) <= left)).astype(int)
+    taken = jnp.where(cut_short, jnp.where(by_index, 0, after_index), after_ratio) + more
+    return taken, _Outline(left - total(more), first, cut_short, by_index, after_ratio)
 
 
 def _finish(
     taken: Array, outline: _Outline, rule: Batch, key: Array, size: Array, most: int | None
 ) -> Array:
     arms, first, per_leap = positions(taken), outline.first, ties.pulls_per_leap(len(taken))
+    small = most is not None and most <= WALKED
     choose = functools.partial(jnp.where, outline.by_index)
     ladders = jax.tree.map(choose, rule.indexes, rule.ratios).ladders
 
-    single_pulls = functools.partial(lots.single_pulls, most=per_leap)
+    single_pulls = functools.partial(lots.single_pulls, most=min(per_leap, most or per_leap))
 
     def advance(progress: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         turn, taken, left = progress
@@ -98,10 +105,17 @@ def _finish(
             leap = control.cond(control.highest(leaping), tied, lambda: plain)
         priority = choose(streams.stir(for_lots, arms), arms.astype(np.uint32))
         stop = jnp.where(leap.in_order > 0, leap.reach, taken)
-        taken = ladders.climb(taken, stop, size - left + leap.in_order, priority) + leap.drawn
+        goal, near = size - left + leap.in_order, taken
+        if not small:
+            near = ladders.approach(taken, jnp.where(size > WALKED, stop, taken), goal, priority)
+        taken = (
+            ladders.step(near, taken, stop, goal, priority, most if small else WALKED) + leap.drawn
+        )
         count = jnp.minimum(left - leap.length, per_leap)
         taken = control.if_any(count > 0, single_pulls, taken, rule, for_pulls, first, count)
         return turn + 1, taken, left - leap.length - count
 
     start = jnp.array(0), taken, outline.left
+    if small:
+        return control.if_any(outline.left > 0, advance, start)[1]
     return control.repeat_while(lambda progress: progress[2] > 0, advance, start)[1]

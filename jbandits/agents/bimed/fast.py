@@ -8,26 +8,40 @@ from jax import Array
 
 from jbandits._numerics import compensated, streams
 from jbandits._numerics.lots import Pool
-from jbandits._numerics.reductions import positions, total
+from jbandits._numerics.reductions import least, positions, total
 from jbandits._xla import lanes
 from jbandits.agents.bimed import counts
 from jbandits.agents.bimed.ladders import Batch, growth, offsets, rooms
 from jbandits.agents.bimed.rule import BIMEDRule
 from jbandits.core.rules import Rule
 
+_MARGIN = 1e-3  # far more than rounding can move an index
 
-class Opening(BIMEDRule):
-    """The rule as a batch opens. Only a contested batch is `prepared` any further."""
+
+class Opening(Rule):
+    """The rule as a batch opens, in few arrays. Only a contested batch is `prepared` further."""
 
     runs_last: ClassVar[bool] = True
+    s: Array  # -1 for a masked arm
+    k: Array  # -1 for a leader
+    size: Array
+
+    @classmethod
+    def of(cls, rule: BIMEDRule) -> "Opening":
+        k = jnp.where(rule.leaders, -1, jnp.where(rule.available, rule.k, jnp.inf))
+        return cls(jnp.where(rule.available, rule.s, -1), k, rule.size)
+
+    def choose(self, key: Array, taken: Array) -> Array:
+        return self.prepared().choose(key, taken)
 
     def foregone(self, size: Array) -> tuple[Array, Array]:
-        """Most batches go to the one leader: every other index is above its flat one."""
-        start, kinf, _, offset = _terms(self)
-        in_reach = self.leaders | ~(start.astype(float) * kinf + offset > 0)
-        return total(lanes.computed_once(in_reach.astype(int))) == 1, jnp.where(
-            self.leaders, size, 0
-        )
+        """Most batches go to the one leader: every other index is well above its flat one."""
+        leaders, s = self.k < 0, jnp.maximum(self.s, 1).astype(float)
+        x = 1 + growth(jnp.maximum(self.s, 0), self.size)
+        gained = jnp.where(leaders, _MARGIN, jnp.where(self.s == 0, 0, s * self.k))
+        index = lanes.computed_once(gained + x * compensated.finite_log1p(s - 1))
+        plain = total(leaders | (index <= least(jnp.where(leaders, index, jnp.inf)))) == 1
+        return plain, jnp.where(leaders, size, 0)
 
     def prepared(self, most: int | None = None) -> "FastRule":
         return _prepared(self, most=most)
@@ -35,7 +49,7 @@ class Opening(BIMEDRule):
 
 class FastRule(Batch, Rule):
     runs_last: ClassVar[bool] = True
-    walked: ClassVar[int] = 12
+    walked: ClassVar[int] = 0
     most: int | None = eqx.field(static=True)
 
     def choose(self, key: Array, taken: Array) -> Array:
@@ -47,19 +61,14 @@ class FastRule(Batch, Rule):
         return counts.share(self, key, size, most=self.most)
 
 
-def _terms(rule: BIMEDRule) -> tuple[Array, Array, Array, Array]:
-    """`s`, `k`, `x - 1` and `x log(s)`, with a masked arm out of reach."""
-    excess = growth(jnp.where(rule.available, rule.s, 0), rule.size)
-    start, kinf = jnp.where(rule.available, rule.s, 1), jnp.where(rule.available, rule.k, jnp.inf)
-    return start, kinf, excess, offsets(start, kinf == 0, excess)
-
-
 @lanes.runs_last
-def _prepared(rule: BIMEDRule, *, most: int | None) -> FastRule:
-    start, kinf, excess, offset = _terms(rule)
-    room = jnp.where(rule.available, rooms(start, excess), 0)
+def _prepared(rule: Opening, *, most: int | None) -> FastRule:
+    start, kinf, leaders = abs(rule.s), lanes.at_least(rule.k, 0), rule.k < 0
+    excess = growth(jnp.maximum(rule.s, 0), rule.size)
+    offset, room = offsets(start, kinf == 0, excess), jnp.where(rule.s < 0, 0, rooms(start, excess))
     step = compensated.reciprocal(jnp.maximum(start, 1))
-    return FastRule(start, kinf, offset, room, rule.leaders, Pool.of(rule.leaders), step, most)
+    offset, room, step = lanes.computed_once((offset, room, step))
+    return FastRule(start, kinf, offset, room, leaders, Pool.of(leaders), step, most)
 
 
 @lanes.runs_last

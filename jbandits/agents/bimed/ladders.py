@@ -16,14 +16,14 @@ from jbandits._numerics.reductions import UNROLLED, least, least_by, leasts_by, 
 def growth(pulls: Array, size: Array) -> Array:
     """`x - 1`, where `x = log(t + size) / log(t)` would round to 1 for a large `t`."""
     t = total(pulls).astype(float)
-    return jnp.where(t > 1, compensated.log1p(size.astype(float) / t) / jnp.log(t), 0)
+    return jnp.where(t > 1, compensated.finite_log1p(size.astype(float) / t) / jnp.log(t), 0)
 
 
 def offsets(pulls: Array, flat: Array, excess: Array) -> Array:
     """`x log(s)`, measured from the least index that stays `flat`."""
     start = jnp.maximum(pulls, 1)
     base = least(jnp.where(flat, start, checks.max_count()))
-    log_ratio = compensated.log1p(
+    log_ratio = compensated.finite_log1p(
         abs(start - base).astype(float) / jnp.minimum(start, base).astype(float)
     )
     return (1 + excess) * jnp.where(start < base, -log_ratio, log_ratio)

@@ -12,10 +12,10 @@ from jbandits.core import walk
 from jbandits.core.faults import Fault
 
 WALKED = 32
-"""Most rules choose no larger batch pull by pull, if they have another way."""
+"""No rule chooses a larger batch pull by pull, if it has another way."""
 
-LONGEST_WALK = 128
-"""None chooses a larger one so."""
+SHORT_WALK = 20
+"""Nor one larger than this, if its pulls are costly."""
 
 FAR = float(np.finfo(np.float32).max)
 

@@ -11,7 +11,7 @@ from jbandits._numerics import reductions
 from jbandits._numerics.lots import random_least
 from jbandits.core import shares, walk
 from jbandits.core.faults import Fault
-from jbandits.core.rules.base import FAR, LONGEST_WALK, Rule, both, per_arm, within
+from jbandits.core.rules.base import FAR, SHORT_WALK, Rule, both, per_arm, within
 
 _ROUNDING = 1e-3  # of an index, relative
 
@@ -28,7 +28,7 @@ class LeastIndex(Rule):
         allowed: optional: the arms that it may pull.
     """
 
-    walked: ClassVar[int] = LONGEST_WALK
+    walked: ClassVar[int] = SHORT_WALK
     pulls: Array
     index: Callable[[Array], Array]
     inverse: Callable[[Array], Array] | None = None

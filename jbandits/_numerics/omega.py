@@ -1,0 +1,17 @@
+"""Wright's omega function, which inverts IMED's index."""
+
+import jax.numpy as jnp
+from jax import Array
+
+
+def wright_omega(x: Array) -> Array:
+    """The `w` for which `w + log(w) = x`; NaN where it would underflow."""
+    power, log = jnp.exp(x), jnp.log(x)
+    pade = power * (6 + 8 * power) / (6 + power * (14 + 5 * power))
+    w = jnp.where(x > 1, x - log + log / x, pade)
+    # Each step raises the error to the fourth power (Fritsch, Shafer and Crowley 1973).
+    for _ in range(x.dtype.itemsize // 4):
+        step = (x - w - jnp.log(w)) / (1 + w)
+        bend = step / (2 * (1 + w) * (1 + 2 / 3 * step) - 2 * step)
+        w *= 1 + step * (1 + bend)
+    return w
