@@ -76,7 +76,7 @@ class Ladders(NamedTuple):
         left = total - reductions.total(near)
         down = left < 0
         sign, end = jnp.where(down, -1, 1), jnp.where(down, start, stop)
-        end, order = lanes.computed_once((end, jnp.where(down, ~priority, priority)))
+        end, order = lanes.jointly((end, jnp.where(down, ~priority, priority)))
 
         def move(number: Array, taken: Array) -> Array:
             rungs = sign.astype(float) * self.rung(taken - down.astype(int))
@@ -101,7 +101,7 @@ class Ladders(NamedTuple):
 
         def survey(counts: Array, search: _Search) -> tuple[Array, ...]:
             """The sum of `counts`, the rungs next above and under them, and how dense rungs are."""
-            rungs = lanes.computed_once([self.rung(counts), self.rung(counts - 1)])
+            rungs = lanes.jointly([self.rung(counts), self.rung(counts - 1)])
             above, under = (jnp.where(search.ranking, rank, ordinal(own)) for own in rungs)
             begun = counts > search.start
             summed, above, under, density = reductions.reduce(
@@ -138,7 +138,7 @@ class Ladders(NamedTuple):
             missing = (target - reached).astype(start.dtype).astype(float)
             # Only rungs of one height, or of one ladder, are left between the two counts.
             narrowed = low >= high
-            return _Search(
+            after = _Search(
                 turn + 1,
                 busy & far(reached) & ~(narrowed & ranking),
                 ranking | narrowed,
@@ -150,6 +150,7 @@ class Ladders(NamedTuple):
                 jnp.where(short, counts, start),
                 jnp.where(over, counts, stop),
             )
+            return lanes.jointly(after)
 
         fewest, most = capped_total(start), capped_total(stop)
         lowest = ordinal(jnp.where(start < stop, self.rung(start), jnp.inf))
@@ -157,7 +158,7 @@ class Ladders(NamedTuple):
         # A batch often goes mostly to one ladder, so the first guess is where one alone would end.
         end = start + (target - fewest).astype(start.dtype)
         alone = ordinal(jnp.where((start < end) & (end <= stop), self.rung(end - 1), jnp.inf))
-        ends = lanes.computed_once([lowest, ~highest, alone])
+        ends = lanes.jointly([lowest, ~highest, alone])
         low, high, alone, first, last = reductions.leasts([*ends, rank, ~rank])
         busy = far(fewest) & far(most) & (target < most)
         search = _Search(

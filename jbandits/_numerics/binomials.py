@@ -1,8 +1,11 @@
 """Binomial and multinomial draws that keep their law in float32, for counts up to 2^31."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jbandits._base import checks
@@ -15,6 +18,9 @@ _ALL_AT_ONCE = 12  # if no entry has more trials, they need not take turns
 _SQUARED = 32  # up to so many trials, a power takes the place of a logarithm
 _INVERTED_MEAN, _INVERTED_TERMS = 24, 60  # under this mean, they leave a tail under 1e-9
 _GROUP = 12  # entries that take turns
+_BLOCK = 15  # terms; a loop over them compiles much sooner than all of them written out
+
+_Sums = tuple[Array, Array, Array]
 
 
 def _none_and_any(trials: Array, p: Array, most: int) -> tuple[Array, Array]:
@@ -35,14 +41,29 @@ def _none_and_any(trials: Array, p: Array, most: int) -> tuple[Array, Array]:
 
 def _inverted(u: Array, trials: Array, p: Array, most: int) -> Array:
     """Count the upper tails that exceed `u`, so that a tiny `p` meets the finest draws."""
-    (mass, tail), odds, count = _none_and_any(trials, p, most), p / (1 - p), trials.astype(p.dtype)
-    passed, rate = jnp.zeros_like(u), odds * (count + 1)
-    for term in range(1, 1 + min(most, _INVERTED_TERMS)):
-        passed += jnp.where(u < tail, 1.0, 0.0)
-        mass *= rate * (1 / term) - odds
-        tail -= mass
+    odds, count = p / (1 - p), trials.astype(p.dtype)
+    rate = odds * (count + 1)
+    reciprocals = 1 / np.arange(1, 1 + (most if most <= _SQUARED else _INVERTED_TERMS))
+
+    def add_terms(reciprocals: Iterable[Any], sums: _Sums) -> _Sums:
+        mass, tail, passed = sums
+        for reciprocal in reciprocals:
+            passed += jnp.where(u < tail, 1.0, 0.0)
+            mass *= rate * reciprocal - odds
+            tail -= mass
+        return mass, tail, passed
+
+    def add_block(sums: _Sums, block: Array) -> tuple[_Sums, None]:
+        return lanes.jointly(add_terms(block, sums)), None
+
+    sums = *_none_and_any(trials, p, most), jnp.zeros_like(u)
+    if most <= _SQUARED:
+        passed = add_terms(reciprocals.tolist(), sums)[2]
+    else:
+        blocks = jnp.asarray(reciprocals.reshape(-1, _BLOCK), p.dtype)
+        passed = control.scan(add_block, lanes.jointly(sums), blocks)[0][2]
     if most > _ALL_AT_ONCE:  # rounding can leave a tail that never reaches 0
-        passed = jnp.minimum(passed, jnp.floor(count * p + 6 * jnp.sqrt(count * p) + 5))
+        passed = lanes.at_most(passed, jnp.floor(count * p + 6 * jnp.sqrt(count * p) + 5))
     return jnp.minimum(passed.astype(trials.dtype), trials)
 
 

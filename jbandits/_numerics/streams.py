@@ -94,7 +94,7 @@ def _inputs(key: Array, counter: Any, stream: Any) -> list[Array]:
 
 def fold_in(key: Array, counter: Any, stream: Any = 0) -> Array:
     """A key for each counter, from any Threefry key; on stream 0, that of `jax.random.fold_in`."""
-    return wrap(_threefry(*_inputs(key, counter, stream)))
+    return wrap(lanes.jointly(_threefry(*_inputs(key, counter, stream))))
 
 
 def words(key: Array, counter: Any, stream: Any = 0) -> Words:
@@ -104,7 +104,7 @@ def words(key: Array, counter: Any, stream: Any = 0) -> Words:
 
 def derive(key: Array, counter: Any, stream: Any = 0) -> Array:
     """A new key for each counter."""
-    return wrap(words(key, counter, stream))
+    return wrap(lanes.jointly(words(key, counter, stream)))
 
 
 def words_like(key: Array, like: Array, stream: Any = 0) -> Words:

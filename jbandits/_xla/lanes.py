@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
@@ -58,6 +59,31 @@ def computed_once(value: T) -> T:
     On a CPU an optimisation barrier does not stop fusion, but a branch that it hides does.
     """
     return platforms.either(value, cpu=_behind_a_branch, other=lax.optimization_barrier)
+
+
+def jointly(values: T) -> T:
+    """Make XLA compute the arrays of each shape in one kernel, and store them. No derivative.
+
+    A CPU's kernel has one result unless it is a reduction, so each is reduced with a neutral row.
+    That spares work that they share, and a launch and some milliseconds of compiling for each.
+    """
+    leaves, structure = jax.tree.flatten(values)
+    for shape in dict.fromkeys(map(jnp.shape, leaves)):
+        places = [place for place, x in enumerate(leaves) if jnp.shape(x) == shape]
+        if len(places) > 1:
+            for place, x in zip(places, _through_a_reduction([leaves[p] for p in places]), strict=True):
+                leaves[place] = x
+    return structure.unflatten(leaves)
+
+
+def _through_a_reduction(arrays: Sequence[Array]) -> list[Array]:
+    def higher(a: Array, b: Array) -> Array:
+        return lax.max(a, b) if a.dtype.kind == "f" else a | b
+
+    least = [np.array(-np.inf if x.dtype.kind == "f" else 0, x.dtype) for x in arrays]
+    padding = [(0, 1, 0)] + [(0, 0, 0)] * arrays[0].ndim
+    rows = [lax.pad(lax.expand_dims(x, [0]), n, padding) for x, n in zip(arrays, least, strict=True)]
+    return lax.reduce(rows, least, lambda a, b: list(map(higher, a, b)), [0])
 
 
 def runs_last(function: Callable[..., T]) -> Callable[..., T]:

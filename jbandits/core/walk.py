@@ -28,11 +28,11 @@ def _walk(
     rule: Chooser, key: Array, taken: Array, size: Array, *, most: int, scan: bool
 ) -> tuple[Array, Array]:
     numbers = lax.broadcasted_iota(int, (most, *key.shape), 0)
-    ahead = lanes.computed_once(streams.words(key, numbers)) if most <= _SHORT else None
+    ahead = lanes.jointly(streams.words(key, numbers)) if most <= _SHORT else None
 
     def words_for(number: Array) -> streams.Words:
         if ahead is None:
-            return lanes.computed_once(streams.words(key, number))
+            return lanes.jointly(streams.words(key, number))
         return lanes.row(ahead, number)
 
     def pull(number: Array, progress: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -50,7 +50,7 @@ def _walk(
 
 
 with_runs_last = functools.cache(lanes.runs_last)
-stored = lanes.computed_once
+stored = lanes.jointly
 
 
 def pulls(

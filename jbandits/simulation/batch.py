@@ -68,8 +68,7 @@ def keys(key: Array, time: Array, number: Array, size: Array) -> tuple[Array, Ar
     They follow the pulls so far, so a resumed run goes on as the whole run would have.
     """
     stream = jnp.where(size == 0, 2 * number + 2, 0)
-    words = lanes.computed_once([streams.words(key, time, stream + own) for own in (0, 1)])
-    return streams.wrap(words[0]), streams.wrap(words[1])
+    return streams.derive(key, time, stream), streams.derive(key, time, stream + 1)
 
 
 def play(

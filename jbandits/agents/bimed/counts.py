@@ -84,14 +84,14 @@ def _finish(
     arms, first, per_leap = positions(taken), outline.first, ties.pulls_per_leap(len(taken))
     small = most is not None and most <= WALKED
     choose = functools.partial(jnp.where, outline.by_index)
-    ladders = jax.tree.map(choose, rule.indexes, rule.ratios).ladders
+    ladders = lanes.jointly(jax.tree.map(choose, rule.indexes, rule.ratios)).ladders
 
     single_pulls = functools.partial(lots.single_pulls, most=min(per_leap, most or per_leap))
 
     def advance(progress: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         turn, taken, left = progress
         # LLVM can take minutes over a key that is derived inside a loop over the arms.
-        keys = lanes.computed_once(streams.words(key, positions(jnp.zeros((3, *key.shape))), turn))
+        keys = lanes.jointly(streams.words(key, positions(jnp.zeros((3, *key.shape))), turn))
         for_leap, for_lots, for_pulls = map(streams.wrap, zip(*keys, strict=True))
         in_order = jnp.where(outline.cut_short, left, 0)
         leap = plain = ties.Leap(in_order, jnp.zeros_like(taken), in_order, outline.reach)

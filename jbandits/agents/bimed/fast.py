@@ -67,8 +67,7 @@ def _prepared(rule: Opening, *, most: int | None) -> FastRule:
     excess = growth(jnp.maximum(rule.s, 0), rule.size)
     offset, room = offsets(start, kinf == 0, excess), jnp.where(rule.s < 0, 0, rooms(start, excess))
     step = compensated.reciprocal(jnp.maximum(start, 1))
-    offset, room, step = lanes.computed_once((offset, room, step))
-    return FastRule(start, kinf, offset, room, leaders, Pool.of(leaders), step, most)
+    return lanes.jointly(FastRule(start, kinf, offset, room, leaders, Pool.of(leaders), step, most))
 
 
 @lanes.runs_last

@@ -62,7 +62,7 @@ def single_pulls(
         return walk.pulls(lots, key, taken, count, most)[1]
 
     def block(number: Array, taken: Array) -> Array:
-        own_key = streams.wrap(lanes.computed_once(streams.words(key, number)))
+        own_key = streams.derive(key, number)
         return _on_a_shortlist(lots, own_key, taken, count - number * _SHORTLISTED)
 
     return control.fori_loop(0, -(-control.highest(count) // _SHORTLISTED), block, taken)
