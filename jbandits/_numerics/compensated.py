@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -59,7 +60,7 @@ def product(count: Array, x: Array) -> Pair:
 
 def sums_by(pair: Pair, groups: Array, count: int, terms: int) -> Pair:
     """The sum within each of `count` groups, of a vector of at most `terms` pairs."""
-    leading, rest = lanes.computed_once(_on_grid(pair[0], terms))
+    leading, rest = lanes.jointly(_on_grid(pair[0], terms))
     leading, rest = reductions.sums_by([leading, rest + pair[1]], groups, count)
     return leading, rest
 
@@ -90,6 +91,16 @@ def times(x: Array, reciprocal: Pair) -> Array:
     return high * reciprocal[0] + (low * reciprocal[0] + x * reciprocal[1])
 
 
+def polynomial(coefficients: Sequence[float], x: Array) -> Array:
+    """Highest power first. Odd and even powers are summed apart, which halves the wait."""
+    square = x * x
+    odd, even = (
+        functools.reduce(lambda total, term: total * square + term, coefficients[first::2])
+        for first in (len(coefficients) % 2, 1 - len(coefficients) % 2)
+    )
+    return odd * x + even
+
+
 @functools.cache
 def _log_series() -> list[Any]:
     """`(log1p(f) - f) / f^2` on the range of `f` in `log1p`, highest power first."""
@@ -97,17 +108,24 @@ def _log_series() -> list[Any]:
     return fit.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist()
 
 
-def finite_log1p(x: Array) -> Array:
-    """`log1p` of a finite number above -1."""
-    if x.dtype != np.float32:
-        return lax.log1p(x)
-    # 1 + x = 2^exponent (1 + f), with 1 + f near 1. Rounding 1 + x loses nothing of f.
-    bits = lax.bitcast_convert_type(1 + x, np.int32) - np.float32(0.5**0.5).view(np.int32)
+def _log_of_sum(start: int, x: Array) -> Array:
+    # start + x = 2^exponent (1 + f), with 1 + f near 1. Rounding the sum loses nothing of f.
+    bits = lax.bitcast_convert_type(start + x, np.int32) - np.float32(0.5**0.5).view(np.int32)
     exponent = bits & -(1 << 23)
     shrink = lax.bitcast_convert_type(np.float32(4).view(np.int32) - exponent, np.float32)
-    f = (x * 0.25) * shrink + (0.25 * shrink - 1)
-    series = functools.reduce(lambda total, term: total * f + term, _log_series())
+    f = (x * 0.25) * shrink + (0.25 * shrink - 1 if start else -1)
+    series = polynomial(_log_series(), f)
     return exponent.astype(np.float32) * (math.log(2) / 2**23) + (f + series * f * f)
+
+
+def finite_log(x: Array) -> Array:
+    """`log` of a finite positive number, with no time spent on any other."""
+    return _log_of_sum(0, x) if x.dtype == np.float32 else lax.log(x)
+
+
+def finite_log1p(x: Array) -> Array:
+    """`log1p` of a finite number above -1."""
+    return _log_of_sum(1, x) if x.dtype == np.float32 else lax.log1p(x)
 
 
 @jax.custom_jvp

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jbandits._numerics import streams
-from jbandits._numerics.compensated import deviance
+from jbandits._numerics.compensated import deviance, finite_log, polynomial
 from jbandits._xla import control, lanes
 
 Proposal = Callable[[Array, Array], tuple[Array, Array]]  # two uniforms to (draw, accepted)
@@ -37,14 +37,14 @@ def _inverse_erf_fit() -> np.polynomial.Polynomial:
 def inverse_erf(level: Array) -> Array:
     """Finite even where the level has rounded to 1 or -1."""
     edge = 1 - jnp.finfo(level.dtype).epsneg
-    level = lanes.computed_once(jnp.clip(level, -edge, edge))
+    level = lanes.computed_once(lanes.at_least(lanes.at_most(level, edge), -edge))
     if level.dtype.itemsize > 4:
         return lanes.computed_once(lax.erf_inv(level))
     # In float32 this is closer than XLA's own, and some times faster on a CPU.
     fit = _inverse_erf_fit()
     shift, scale = map(float, fit.mapparms())
-    place = shift + scale * jnp.sqrt(2 - jnp.log((1 - level) * (1 + level)))
-    ratio = functools.reduce(lambda total, term: total * place + term, fit.coef[::-1].tolist())
+    place = shift + scale * jnp.sqrt(2 - finite_log((1 - level) * (1 + level)))
+    ratio = polynomial(fit.coef[::-1].tolist(), place)
     return lanes.computed_once(level * ratio)
 
 

@@ -71,7 +71,9 @@ def jointly(values: T) -> T:
     for shape in dict.fromkeys(map(jnp.shape, leaves)):
         places = [place for place, x in enumerate(leaves) if jnp.shape(x) == shape]
         if len(places) > 1:
-            for place, x in zip(places, _through_a_reduction([leaves[p] for p in places]), strict=True):
+            for place, x in zip(
+                places, _through_a_reduction([leaves[p] for p in places]), strict=True
+            ):
                 leaves[place] = x
     return structure.unflatten(leaves)
 
@@ -82,7 +84,9 @@ def _through_a_reduction(arrays: Sequence[Array]) -> list[Array]:
 
     least = [np.array(-np.inf if x.dtype.kind == "f" else 0, x.dtype) for x in arrays]
     padding = [(0, 1, 0)] + [(0, 0, 0)] * arrays[0].ndim
-    rows = [lax.pad(lax.expand_dims(x, [0]), n, padding) for x, n in zip(arrays, least, strict=True)]
+    rows = [
+        lax.pad(lax.expand_dims(x, [0]), n, padding) for x, n in zip(arrays, least, strict=True)
+    ]
     return lax.reduce(rows, least, lambda a, b: list(map(higher, a, b)), [0])
 
 

@@ -65,14 +65,15 @@ def compiler_options(platform: str) -> dict[str, Any]:
     """XLA's own options, for a program that we build whole."""
     if platform != "cpu" or _portable():
         return {}
-    return {name: value for name, value in _CPU_OPTIONS.items() if _accepted(name, value)}
+    options = tuple(_CPU_OPTIONS.items())
+    return dict(options if _accepted(*options) else filter(_accepted, options))
 
 
 @functools.cache
-def _accepted(name: str, value: Any) -> bool:
-    """XLA does not promise to keep an option, so each is tried on an empty program."""
+def _accepted(*options: tuple[str, Any]) -> bool:
+    """XLA does not promise to keep an option, so they are tried on an empty program."""
     try:
-        jax.jit(lambda: (), compiler_options={name: value}).lower().compile()
+        jax.jit(lambda: (), compiler_options=dict(options)).lower().compile()
     except (jax.errors.JaxRuntimeError, TypeError, ValueError):
         return False
     return True

@@ -37,11 +37,11 @@ _ORIGINS = np.concatenate([[-1.0], _EDGES[2 : _HIGHER_BINS + 1], _EDGES[_HIGHER_
 
 def _locate(positions: Array) -> tuple[Array, Array]:
     """Each position's bin, and its offset there."""
-    steps = jnp.sqrt(abs(jnp.log(jnp.maximum(1 + positions, 1e-30))))
-    higher = _HIGHER_BINS - 1 - (steps * (1 / _HIGHER_STEP)).astype(np.int32)
-    lower = _HIGHER_BINS + (steps * (1 / _LOWER_STEP)).astype(np.int32)
-    bins = jnp.clip(jnp.where(positions < 0, higher, lower), 0, BINS - 1).astype(int)
-    bins = lanes.computed_once(bins)
+    higher = positions < 0
+    depth = jnp.sqrt(abs(compensated.finite_log1p(lanes.at_least(positions, 2**-24 - 1))))
+    steps = jnp.floor(depth * jnp.where(higher, 1 / _HIGHER_STEP, 1 / _LOWER_STEP))
+    bins = jnp.where(higher, _HIGHER_BINS - 1 - steps, _HIGHER_BINS + steps)
+    bins = lanes.computed_once(jnp.clip(bins.astype(int), 0, BINS - 1))
     return bins, lanes.computed_once(positions - look_up(jnp.asarray(_ORIGINS, float), bins))
 
 
@@ -98,9 +98,10 @@ class Bins(NamedTuple):
     def points(self, sums: Sums) -> tuple[Array, Array]:
         """One arm's values and weights, given the exact sums of its rewards."""
         # Each bin is read twice, once for each point: a shorter loop would not be vectorised.
-        moments = lanes.computed_once(lanes.computed_once(self.settled + self.recent).T)
-        moments = lanes.computed_once(jnp.concatenate([moments, moments], axis=1))
-        middle, radius, lean, held = _gauss_rules(moments)
+        moments = lanes.jointly(jnp.unstack(self.settled + self.recent, axis=1))
+        middle, radius, lean, held = lanes.computed_once(
+            [jnp.concatenate([x, x]) for x in lanes.jointly(_gauss_rules(moments))]
+        )
         origins, lowest, highest = (
             jnp.asarray(np.tile(table, 2), float) for table in (_ORIGINS, _EDGES[:-1], _EDGES[1:])
         )

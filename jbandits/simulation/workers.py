@@ -3,6 +3,8 @@
 import collections
 import contextlib
 import functools
+import gc
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -13,6 +15,9 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from jbandits._base import checks
 from jbandits._xla import platforms
+
+KEPT_PROGRAMS = 32
+"""Each holds up to a thousand memory mappings, and Linux ends a process that has 65,530."""
 
 # With one of these on, JAX works in Python, under settings that are local to the thread.
 _DEBUGGING = ("jax_disable_jit", "jax_debug_nans", "jax_debug_infs")
@@ -52,7 +57,13 @@ class Workers(NamedTuple):
         All that reads a setting of JAX's happens in the caller's thread; others only run code.
         """
         options = tuple(platforms.compiler_options(self.platform).items())
-        program = _program(function, self.mesh, split, options)
+        first = next(calls := iter(calls), None)
+        if first is None:
+            return
+        leaves, structure = jax.tree.flatten(first)
+        signature = structure, tuple(map(jax.typeof, leaves))
+        program = _program(function, self.mesh, split, options, signature)
+        calls = itertools.chain([first], calls)
         if self.threads == 1:
             for args in calls:
                 with self._building():
@@ -81,8 +92,15 @@ class Workers(NamedTuple):
 
     @contextlib.contextmanager
     def _building(self) -> Iterator[None]:
-        with jax.set_mesh(None), platforms.target(self.platform):
-            yield
+        # Tracing makes objects by the million, and looking for cycles in them adds a quarter.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            with jax.set_mesh(None), platforms.target(self.platform):
+                yield
+        finally:
+            if collecting:
+                gc.enable()
 
     def _placed(self, args: tuple[Any, ...], split: tuple[bool, ...]) -> Any:
         if self.mesh is None:
@@ -100,10 +118,16 @@ def _specs(split: tuple[bool, ...]) -> tuple[PartitionSpec, ...]:
     return tuple(PartitionSpec("runs") if own else PartitionSpec() for own in split)
 
 
-@functools.cache
+@functools.lru_cache(KEPT_PROGRAMS)
 def _program(
-    function: Callable[..., Any], mesh: Mesh | None, split: tuple[bool, ...], options: Any
+    function: Callable[..., Any],
+    mesh: Mesh | None,
+    split: tuple[bool, ...],
+    options: Any,
+    signature: Any,
 ) -> Any:
+    """A new function for each `signature`: JAX frees compiled code only with its function."""
+    function = functools.wraps(function)(functools.partial(function))
     if mesh is not None:
         runs = PartitionSpec("runs")
         function = jax.shard_map(

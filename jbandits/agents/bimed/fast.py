@@ -39,7 +39,7 @@ class Opening(Rule):
         leaders, s = self.k < 0, jnp.maximum(self.s, 1).astype(float)
         x = 1 + growth(jnp.maximum(self.s, 0), self.size)
         gained = jnp.where(leaders, _MARGIN, jnp.where(self.s == 0, 0, s * self.k))
-        index = lanes.computed_once(gained + x * compensated.finite_log1p(s - 1))
+        index = lanes.computed_once(gained + x * compensated.finite_log(s))
         plain = total(leaders | (index <= least(jnp.where(leaders, index, jnp.inf)))) == 1
         return plain, jnp.where(leaders, size, 0)
 
