@@ -187,13 +187,13 @@ def eager_calls():
 
 
 def every_agent():
-    sizes = 1, 12, 32, 60, 130, 5000
+    sizes = 1, 12, 20, 21, 32, 33, 60, 130, 5000
     header("Every agent, ns a pull for each core", "Agent", *(f"Size {size:,}" for size in sizes))
     for name in TIMED:
         jax.clear_caches()
         cells = []
         for size in sizes:
-            schedule = [size] * max(4000 // size, 20)
+            schedule = [size] * max(10_000 // size, 20)
             agent = names.build(name, 6, sizes=schedule, means=COINS.means)
             cells.append(f"{per_pull(agent, COINS, schedule, 512 * CORES)[0]:.3g}")
         row(name, *cells)

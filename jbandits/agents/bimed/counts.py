@@ -82,11 +82,16 @@ def _finish(
     taken: Array, outline: _Outline, rule: Batch, key: Array, size: Array, most: int | None
 ) -> Array:
     arms, first, per_leap = positions(taken), outline.first, ties.pulls_per_leap(len(taken))
-    small = most is not None and most <= WALKED
+    small = most is not None  # then no batch has more than WALKED pulls
     choose = functools.partial(jnp.where, outline.by_index)
     ladders = lanes.jointly(jax.tree.map(choose, rule.indexes, rule.ratios)).ladders
+    single_pulls = functools.partial(lots.single_pulls, most=most or per_leap)
 
-    single_pulls = functools.partial(lots.single_pulls, most=min(per_leap, most or per_leap))
+    def climb(taken: Array, stop: Array, goal: Array, key: Array) -> Array:
+        priority = choose(streams.stir(key, arms), arms.astype(np.uint32))
+        searched = jnp.where(size > WALKED, stop, taken)
+        near = taken if small else ladders.approach(taken, searched, goal, priority)
+        return ladders.step(near, taken, stop, goal, priority, most or WALKED)
 
     def advance(progress: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         turn, taken, left = progress
@@ -101,16 +106,10 @@ def _finish(
             leap = ties.leap(rule, for_leap, first, taken, jnp.where(leaping, left, 0))
             return jax.tree.map(functools.partial(jnp.where, leaping), leap, plain)
 
-        if most is None or most > per_leap:
-            leap = control.cond(control.highest(leaping), tied, lambda: plain)
-        priority = choose(streams.stir(for_lots, arms), arms.astype(np.uint32))
-        stop = jnp.where(leap.in_order > 0, leap.reach, taken)
-        goal, near = size - left + leap.in_order, taken
         if not small:
-            near = ladders.approach(taken, jnp.where(size > WALKED, stop, taken), goal, priority)
-        taken = (
-            ladders.step(near, taken, stop, goal, priority, most if small else WALKED) + leap.drawn
-        )
+            leap = control.cond(control.highest(leaping), tied, lambda: plain)
+        stop = jnp.where(leap.in_order > 0, leap.reach, taken)
+        taken = climb(taken, stop, size - left + leap.in_order, for_lots) + leap.drawn
         count = jnp.minimum(left - leap.length, per_leap)
         taken = control.if_any(count > 0, single_pulls, taken, rule, for_pulls, first, count)
         return turn + 1, taken, left - leap.length - count

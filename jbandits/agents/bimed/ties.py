@@ -15,6 +15,7 @@ from jbandits._numerics.reductions import least_by, leasts, most, positions, tot
 from jbandits._xla import control, lanes
 from jbandits.agents.bimed.ladders import Batch
 from jbandits.agents.bimed.lots import MANY_ARMS
+from jbandits.core.rules.base import WALKED
 
 
 class Leap(NamedTuple):
@@ -28,7 +29,7 @@ class Leap(NamedTuple):
 
 def pulls_per_leap(num_arms: int) -> int:
     """How many single pulls cost about as much as a leap."""
-    return 32 + num_arms // (4 if num_arms < MANY_ARMS else 2)
+    return WALKED + num_arms // (4 if num_arms < MANY_ARMS else 2)
 
 
 def leap(rule: Batch, key: Array, first: Array, taken: Array, left: Array) -> Leap:
