@@ -76,7 +76,7 @@ def test_index_agents_follow_their_rule(text):
     for _ in range(12):
         histories = [np.float64(np.float32(rng.beta(2, 2, rng.integers(2, 60)))) for _ in range(3)]
         index, pulls = plain_index(agent, histories), np.array([len(h) for h in histories])
-        indexes, size = [index(arm, pulls[arm]) for arm in range(3)], int(rng.integers(100, 300))
+        indexes, size = [index(arm, pulls[arm]) for arm in range(3)], int(rng.integers(33, 300))
         for _ in range(size):
             arm = np.argmin(indexes)
             pulls[arm] += 1

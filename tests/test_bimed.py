@@ -118,6 +118,12 @@ def test_each_fast_form_is_in_use(owner, name, size, monkeypatch):
         jb.simulate(jb.BIMED(arms), jb.envs.Beta([1.0] * arms, 1.0), [size], runs=100)
 
 
+def test_listed_pulls_take_the_fast_form_too(monkeypatch):
+    monkeypatch.setattr(fast.FastRule, "choose", lambda _, key, taken: jnp.array(11))
+    agent = jb.BIMED(12, capacity=5)  # a shape that nothing else traces
+    assert agent.batchplay(KEY, agent.init(), 3)[0].tolist() == [11] * 3
+
+
 TIED = {
     "all failures": ([[0] * 300, [0] * 500, [0] * 900], [0, 0, 0]),
     "twins": ([[0, 1] * 200, [0, 1] * 200, [0, 0, 1] * 4], [0, 0, 0]),
@@ -132,7 +138,7 @@ TIED = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("size", [60, 1500])
+@pytest.mark.parametrize("size", [7, 25, 60, 1500])
 @pytest.mark.parametrize("name", TIED)
 def test_each_fast_form_has_the_law_of_the_plain_rule_with_ties(name, size):
     histories, pending = TIED[name]

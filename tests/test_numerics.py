@@ -7,6 +7,7 @@ from scipy import special, stats
 
 from jbandits._numerics import binomials, compensated, reductions, sampling, streams
 from jbandits._numerics.apportion import Ladders
+from jbandits._numerics.omega import wright_omega
 
 DRAWS = 200_000
 KEY = streams.adopt(jax.random.key(0))
@@ -46,7 +47,7 @@ def test_stirring_gives_every_order():
 
 @pytest.mark.parametrize(
     ("trials", "p"),
-    [(1, 0.3), (36, 0.5), (37, 0.3), (40, 0.2), (1000, 0.99), (10**4, 0.3), (10**8, 0.5),
+    [(1, 0.3), (36, 0.5), (37, 0.3), (40, 0.2), (47, 0.5), (1000, 0.99), (10**4, 0.3), (10**8, 0.5),
      (2**31 - 1, 0.3), (2**31 - 1, 3e-9), (10**9, 1e-7)],
 )  # fmt: skip
 def test_binomial_has_scipys_law(trials, p):
@@ -117,27 +118,47 @@ def test_reductions_match_numpy(length):
     np.testing.assert_array_equal([total, least, place], [x.sum(0), x.min(0), x.argmin(0)])
 
 
+@pytest.mark.parametrize("length", [1, 7, 32, 33])
+def test_ranks_count_the_entries_set(length):
+    mask = np.random.default_rng(length).random((length, 20)) < np.linspace(0, 1, 20)
+    np.testing.assert_array_equal(jax.jit(reductions.ranks)(mask), mask.cumsum(axis=0))
+
+
+@pytest.mark.parametrize(("ladders", "height"), [(5, 12), (5, 200), (40, 12)])
 @pytest.mark.parametrize("with_inverse", [True, False])
-def test_climbing_takes_the_lowest_rungs(with_inverse):
+def test_climbing_takes_the_lowest_rungs(with_inverse, ladders, height):
     @jax.jit
     def climb(base, step, stop, total):
-        ladders = Ladders(
-            lambda j: base + j * step, (lambda at: (at - base) / step) if with_inverse else None
+        inverse = (lambda at: (at - base) / step) if with_inverse else None
+        priority = jnp.arange(ladders, dtype=np.uint32)
+        return Ladders(lambda j: base + j * step, inverse).climb(
+            jnp.zeros_like(stop), stop, total, priority
         )
-        priority = jnp.arange(5, dtype=np.uint32)
-        return ladders.climb(jnp.zeros_like(stop), stop, total, priority)
 
     rng = np.random.default_rng(0)
     for _ in range(300):
         base, step, stop = (
-            rng.integers(-4, 4, 5) / 2,
-            rng.integers(1, 4, 5) / 4,
-            rng.integers(0, 12, 5),
+            rng.integers(-4, 4, ladders) / 2,
+            rng.integers(1, 4, ladders) / 4,
+            rng.integers(0, height, ladders),
         )
-        total = int(rng.integers(0, 50))
-        rungs = sorted((base[a] + j * step[a], a) for a in range(5) for j in range(stop[a]))
-        expected = np.bincount([a for _, a in rungs[:total]], minlength=5)
+        total = int(rng.integers(0, 0.8 * ladders * height))
+        rungs = sorted((base[a] + j * step[a], a) for a in range(ladders) for j in range(stop[a]))
+        expected = np.bincount([a for _, a in rungs[:total]], minlength=ladders)
         np.testing.assert_array_equal(climb(base, step, stop, total), expected)
+
+
+def test_logarithms_are_numpys():
+    x = np.float32([*np.geomspace(1e-37, 1e38, 3000), *np.linspace(0.5, 2, 3000)])
+    np.testing.assert_allclose(jax.jit(compensated.finite_log)(x), np.log(np.float64(x)), rtol=1e-6)
+    x = np.concatenate([x, -x[x < 1]])
+    np.testing.assert_allclose(jax.jit(compensated.log1p)(x), np.log1p(np.float64(x)), rtol=1e-6)
+
+
+def test_wrights_omega_is_scipys():
+    x = np.float32([*np.linspace(-80, 30, 3000), *np.geomspace(30, 1e37, 100)])
+    exact = special.wrightomega(np.float64(x))
+    np.testing.assert_allclose(jax.jit(wright_omega)(x), exact, rtol=1e-5)
 
 
 def test_inverse_erf_is_scipys():

@@ -1,10 +1,13 @@
 """The forms that code takes for speed: each must give what the plain one does."""
 
+import functools
+import gc
 import re
 
 import chex
 import equinox as eqx
 import jax
+import jax.extend
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -12,7 +15,7 @@ from helpers import keys
 
 import jbandits as jb
 from jbandits._xla import lanes, platforms, scatter, sparse
-from jbandits.simulation import tiling
+from jbandits.simulation import tiling, workers
 
 KEY = jax.random.key(0)
 MEANS = [0.3, 0.5, 0.55, 0.6]
@@ -82,6 +85,38 @@ def test_only_the_runs_that_need_it_change_under_nested_vmap(share):
     np.testing.assert_allclose(jax.vmap(jax.vmap(both), (0, None))(x, shift), expected, rtol=1e-6)
 
 
+def test_arrays_computed_jointly_keep_their_bits():
+    reals = np.float32([-np.inf, -1.5, -0.0, 0.0, 3e38, np.inf, np.nan])
+    whole = np.int32([-(2**31), -1, 0, 1, 2, 3, 2**31 - 1])
+    values = reals, whole, whole.astype(np.uint32), whole > 0, np.ones((2, 7), np.float32)
+    for given, kept in zip(values, jax.jit(lanes.jointly)(values), strict=True):
+        np.testing.assert_array_equal(kept, given, strict=True)
+        np.testing.assert_array_equal(np.signbit(kept), np.signbit(given))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("build", [jb.BIMED, jb.recommended])
+def test_a_large_batch_later_on_changes_no_small_one(build):
+    env, sizes = jb.envs.Bernoulli(np.linspace(0.4, 0.6, 9)), [1, 5, 13, 21, 32] * 20
+    times = np.cumsum(sizes).tolist()
+    small, mixed = (
+        jb.simulate(build(9), env, own, 200, checkpoints=times).regret[:, : len(times)]
+        for own in (sizes, [*sizes, 500])
+    )
+    np.testing.assert_array_equal(small, mixed)
+
+
+def test_simulate_frees_its_oldest_programs(monkeypatch):
+    monkeypatch.setattr(workers, "_program", functools.lru_cache(1)(workers._program.__wrapped__))
+    backend, held = jax.extend.backend.get_backend(), []
+    for arms in (2, 3, 4):
+        jb.simulate(jb.Uniform(arms), jb.envs.Bernoulli([0.5] * arms), [1], runs=1)
+        assert gc.isenabled()
+        gc.collect()
+        held.append(len(backend.live_executables()))
+    assert held[2] == held[1]
+
+
 def test_scatters_are_numpys_alone_and_mapped():
     rng = np.random.default_rng(0)
     places, entries = rng.integers(0, 6, (3, 40)), np.float32(rng.integers(0, 99, (3, 40)))
@@ -145,8 +180,8 @@ def test_an_eager_call_on_known_values_works_inside_a_users_vmap():
     np.testing.assert_array_equal(shifted(jnp.arange(2.0))[:, 1], [0.5, 1.5])
 
 
-@pytest.mark.parametrize("workers", [2, 16])
-def test_tiles_waste_few_runs(workers):
+@pytest.mark.parametrize("cores", [2, 16])
+def test_tiles_waste_few_runs(cores):
     for runs in (1000, 2048, 3000, 10_000, 100_000):
-        tile = tiling.tile_size(jb.BIMED(4), COINS, 100, runs, workers, on_cpu=True)
-        assert -(-runs // (workers * tile)) * workers * tile <= 1.35 * runs
+        tile = tiling.tile_size(jb.BIMED(4), COINS, 100, runs, cores, on_cpu=True)
+        assert -(-runs // (cores * tile)) * cores * tile <= 1.2 * runs

@@ -16,9 +16,9 @@ from jbandits._xla import control, lanes
 _FEW = 6  # trials, which every entry inverts
 _ALL_AT_ONCE = 12  # if no entry has more trials, they need not take turns
 _SQUARED = 32  # up to so many trials, a power takes the place of a logarithm
-_INVERTED_MEAN, _INVERTED_TERMS = 24, 60  # under this mean, they leave a tail under 1e-9
+_INVERTED_MEAN = 24  # under it, 60 terms leave a tail under 1e-9
+_BLOCKS = 1 / np.arange(1, 61).reshape(4, -1)  # of terms: a loop compiles sooner than all 60
 _GROUP = 12  # entries that take turns
-_BLOCK = 15  # terms; a loop over them compiles much sooner than all of them written out
 
 _Sums = tuple[Array, Array, Array]
 
@@ -42,8 +42,8 @@ def _none_and_any(trials: Array, p: Array, most: int) -> tuple[Array, Array]:
 def _inverted(u: Array, trials: Array, p: Array, most: int) -> Array:
     """Count the upper tails that exceed `u`, so that a tiny `p` meets the finest draws."""
     odds, count = p / (1 - p), trials.astype(p.dtype)
-    rate = odds * (count + 1)
-    reciprocals = 1 / np.arange(1, 1 + (most if most <= _SQUARED else _INVERTED_TERMS))
+    rate, mean = odds * (count + 1), count * p
+    cap = jnp.floor(mean + 6 * jnp.sqrt(mean) + 5)  # rounding can leave a tail that is never 0
 
     def add_terms(reciprocals: Iterable[Any], sums: _Sums) -> _Sums:
         mass, tail, passed = sums
@@ -53,17 +53,17 @@ def _inverted(u: Array, trials: Array, p: Array, most: int) -> Array:
             tail -= mass
         return mass, tail, passed
 
-    def add_block(sums: _Sums, block: Array) -> tuple[_Sums, None]:
-        return lanes.jointly(add_terms(block, sums)), None
+    def add_block(number: Array, sums: _Sums) -> _Sums:
+        return lanes.jointly(add_terms(lanes.row(jnp.asarray(_BLOCKS, p.dtype), number), sums))
 
     sums = *_none_and_any(trials, p, most), jnp.zeros_like(u)
     if most <= _SQUARED:
-        passed = add_terms(reciprocals.tolist(), sums)[2]
+        sums = add_terms([1 / term for term in range(1, most + 1)], sums)
     else:
-        blocks = jnp.asarray(reciprocals.reshape(-1, _BLOCK), p.dtype)
-        passed = control.scan(add_block, lanes.jointly(sums), blocks)[0][2]
-    if most > _ALL_AT_ONCE:  # rounding can leave a tail that never reaches 0
-        passed = lanes.at_most(passed, jnp.floor(count * p + 6 * jnp.sqrt(count * p) + 5))
+        needed = jnp.where(mean < _INVERTED_MEAN, jnp.ceil(cap / _BLOCKS.shape[1]), 0)
+        blocks = control.turns(needed.astype(int), len(_BLOCKS))
+        sums = control.fori_loop(0, blocks, add_block, lanes.jointly(sums))
+    passed = sums[2] if most <= _ALL_AT_ONCE else lanes.at_most(sums[2], cap)
     return jnp.minimum(passed.astype(trials.dtype), trials)
 
 

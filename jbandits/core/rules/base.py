@@ -15,7 +15,7 @@ WALKED = 32
 """No rule chooses a larger batch pull by pull, if it has another way."""
 
 SHORT_WALK = 20
-"""Nor one larger than this, if its pulls are costly."""
+"""Nor does an index rule choose one larger than this so."""
 
 FAR = float(np.finfo(np.float32).max)
 

@@ -12,7 +12,7 @@ from jbandits._numerics import binomials, reductions, streams
 from jbandits._numerics.lots import random_among, random_least, random_weighted
 from jbandits.core import shares
 from jbandits.core.faults import Fault
-from jbandits.core.rules.base import FAR, SHORT_WALK, Rule, both, per_arm, vector, within
+from jbandits.core.rules.base import FAR, Rule, both, per_arm, vector, within
 
 
 class LargestDraw(Rule):
@@ -27,7 +27,6 @@ class LargestDraw(Rule):
         allowed: optional: the arms that it may pull.
     """
 
-    walked: ClassVar[int] = SHORT_WALK
     draw: Callable[[Array], Array]
     pulls: Array | None = None
     chances: Callable[[Array | None], Array] | None = None
