@@ -109,7 +109,7 @@ def test_equal_fractions_give_equal_floats():
     )
 
 
-@pytest.mark.parametrize("length", [1, 8, 9, 13, 33, 100, 101, 1000])
+@pytest.mark.parametrize("length", [1, 8, 9, 13, 22, 33, 83, 100, 101, 1000, 1999])
 def test_reductions_match_numpy(length):
     x = np.float32(np.random.default_rng(length).integers(0, 9, (length, 3)))
     total, least, place = jax.jit(

@@ -22,24 +22,21 @@ Combine = Callable[[Arrays, Arrays], Arrays]
 UNROLLED = 8
 _TRIANGLE = 12
 _BITS = 32
+_SELECTED = 16  # entries of a table; in a longer one, a gather is faster
+_MASKED = 32  # groups; past so many, a scatter is faster than a sum for each
 _MERGED_ROUNDS = 32  # XLA merges the rounds of one array, and past this length they run slowly
 
 
-def _padded(arrays: Arrays, identity: Sequence[Any], axis: int, multiple: int) -> Arrays:
-    shape = list(arrays[0].shape)
-    shape[axis] = -shape[axis] % multiple
-    if not shape[axis]:
-        return arrays
-    pairs = zip(arrays, identity, strict=True)
-    return tuple(lax.concatenate([x, jnp.full(shape, n, x.dtype)], axis) for x, n in pairs)
+def _group(length: int) -> int | None:
+    """How many entries a round combines; None if no rounds bring this length down evenly."""
+    group = next((size for size in (4, 5, 3, 2) if length % size == 0), None)
+    return group if group and (length // group <= UNROLLED or _group(length // group)) else None
 
 
 def _one_round(combine: Combine, arrays: Arrays, identity: Sequence[Any], axis: int) -> Arrays:
     shape = arrays[0].shape
-    group = next((size for size in (4, 5, 3, 2) if shape[axis] % size == 0), 4)
-    shape = (*shape[:axis], group, -1, *shape[axis + 1 :])
-    arrays = tuple(x.reshape(shape) for x in _padded(arrays, identity, axis, group))
-    return lax.reduce(arrays, identity, combine, (axis,))
+    shape = (*shape[:axis], _group(shape[axis]), -1, *shape[axis + 1 :])
+    return lax.reduce(tuple(x.reshape(shape) for x in arrays), identity, combine, (axis,))
 
 
 def _in_halves(combine: Combine, x: Array, neutral: Any, axis: int) -> Arrays:
@@ -48,9 +45,11 @@ def _in_halves(combine: Combine, x: Array, neutral: Any, axis: int) -> Arrays:
     def both(a: Arrays, b: Arrays) -> Arrays:
         return *combine(a[:1], b[:1]), *combine(a[1:], b[1:])
 
-    (x,) = _padded((x,), [neutral], axis, 2)
-    halves = reduce(both, jnp.split(x, 2, axis), [neutral] * 2, axis)
-    return combine(halves[:1], halves[1:])
+    half = x.shape[axis] // 2
+    first, second, odd = lax.split(x, (half, half, x.shape[axis] % 2), axis)
+    halves = reduce(both, (first, second), [neutral] * 2, axis)
+    whole = combine(halves[:1], halves[1:])
+    return combine(whole, (odd.squeeze(axis),)) if odd.shape[axis] else whole
 
 
 def reduce(
@@ -60,7 +59,13 @@ def reduce(
     arrays = tuple(operands)
     axis %= arrays[0].ndim
     identity = tuple(np.asarray(n, x.dtype) for n, x in zip(neutral, arrays, strict=True))
-    if len(arrays) == 1 and arrays[0].shape[axis] > _MERGED_ROUNDS:
+    length = arrays[0].shape[axis]
+    if length > UNROLLED and not _group(length):
+        # Padding would stop the loop from vectorising, so the last few entries go apart.
+        even = next(shorter for shorter in range(length, 0, -1) if _group(shorter))
+        parts = zip(*(lax.split(x, (even, length - even), axis) for x in arrays), strict=True)
+        return lanes.computed_once(combine(*(reduce(combine, x, identity, axis) for x in parts)))
+    if len(arrays) == 1 and length > _MERGED_ROUNDS:
         (shorter,) = _one_round(combine, arrays, identity, axis)
         return _in_halves(combine, shorter, identity[0], axis)
     while arrays[0].shape[axis] > UNROLLED:
@@ -160,9 +165,14 @@ def ranks(mask: Array) -> Array:
     return lax.population_count(total(jnp.where(mask, bits, 0))[None] & (2 * bits - 1))
 
 
+def _compared(places: Array, most: int) -> int:
+    """With how many values it pays to compare each of `places`, rather than index by them."""
+    return max(UNROLLED, min(places.size // 4, most))
+
+
 def look_up(table: Array, places: Array) -> Array:
     """`table[places]`, and the last entry past the end. For a short table, without a gather."""
-    if len(table) > UNROLLED:
+    if len(table) > _compared(places, _SELECTED):
         return table.at[places].get(mode="clip", wrap_negative_indices=False)
     found = jnp.broadcast_to(table[-1], places.shape)
     for place in range(len(table) - 1):
@@ -172,7 +182,7 @@ def look_up(table: Array, places: Array) -> Array:
 
 def sums_by(parts: Sequence[Array], groups: Array, count: int) -> Arrays:
     """Each of `parts` summed within each of `count` groups. Other groups are skipped."""
-    if count > UNROLLED:
+    if count > _compared(groups, _MASKED):
         table = jnp.zeros((count, len(parts)), parts[0].dtype)
         return jnp.unstack(scatter.add(table, groups, jnp.stack(parts, axis=1)), axis=1)
     members = groups[None] == jnp.arange(count)[:, None]

@@ -81,8 +81,11 @@ def _store(raw: Array, before: Array, chunk: Chunk) -> Array:
     capacity = raw.shape[1]
     kept = jnp.where(chunk.counts <= capacity - before, chunk.counts, 0)
     if not chunk.weighted:
-        slots = look_up(before - chunk.starts, chunk.arms) + jnp.arange(len(chunk.arms))
-        places = jnp.where(look_up(kept, chunk.arms) > 0, chunk.arms * capacity + slots, raw.size)
+        firsts = jnp.where(
+            kept > 0, capacity * jnp.arange(len(raw)) + before - chunk.starts, raw.size
+        )
+        places = look_up(firsts, chunk.arms) + jnp.arange(len(chunk.arms))
+        places = jnp.where(chunk.repeats, places, raw.size)
         return scatter.put(raw.ravel(), places, chunk.rewards).reshape(raw.shape)
 
     ends, skipped = jnp.cumsum(chunk.repeats), chunk.starts - (jnp.cumsum(kept) - kept)

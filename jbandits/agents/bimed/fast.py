@@ -67,7 +67,8 @@ def _prepared(rule: Opening, *, most: int | None) -> FastRule:
     excess = growth(jnp.maximum(rule.s, 0), rule.size)
     offset, room = offsets(start, kinf == 0, excess), jnp.where(rule.s < 0, 0, rooms(start, excess))
     step = compensated.reciprocal(jnp.maximum(start, 1))
-    return lanes.jointly(FastRule(start, kinf, offset, room, leaders, Pool.of(leaders), step, most))
+    terms = start, kinf, offset, room, leaders, Pool.of(leaders), step, 1 / kinf
+    return lanes.jointly(FastRule(*terms, most))
 
 
 @lanes.runs_last

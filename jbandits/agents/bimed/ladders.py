@@ -65,12 +65,13 @@ class Batch(Module):
     leaders: Array
     pool: Pool  # of the leaders
     step: compensated.Pair  # 1 / max(s, 1)
+    density: Array  # 1 / k
 
     @property
     def indexes(self) -> Lines:
         finite = self.kinf < jnp.inf
         step = jnp.zeros_like(self.kinf), jnp.where(finite, self.kinf, 0)
-        return Lines(self.start, step, jnp.where(finite, self.offset, jnp.inf), 1 / self.kinf)
+        return Lines(self.start, step, jnp.where(finite, self.offset, jnp.inf), self.density)
 
     @property
     def ratios(self) -> Lines:
