@@ -52,9 +52,9 @@ class _Listing(NamedTuple):
         return lanes.computed_once(_take(self.positions, ranks))
 
 
-def _in_groups(needed: Array, serve: Callable[[Array, T], T], values: T) -> T:
-    """Fold `serve` over groups of the needed positions."""
-    size, listing = _group_size(len(needed)), _Listing.of(needed)
+def _in_groups(needed: Array, serve: Callable[[Array, T], T], values: T, size: int) -> T:
+    """Fold `serve` over groups of so many of the needed positions."""
+    listing = _Listing.of(needed)
 
     def one_group(turn: Array, values: T) -> T:
         return serve(listing.group(turn * size, size), values)
@@ -100,7 +100,8 @@ def needed_rows(function: Callable[..., T]) -> Callable[..., T]:
             new = lanes.computed_once(each(group, values, *args))
             return jax.tree.map(lambda x, own: _put(x, group, own), values, new)
 
-        return _in_groups(needed, serve, values)
+        # A row is work enough to fill the vectors, so a small group wastes least.
+        return _in_groups(needed, serve, values, _SMALLEST_GROUP)
 
     def end_to_end(runs: int, mapped: Sequence[Any], *args: Any) -> T:
         args = lanes.broadcast_unmapped(runs, mapped, args)
@@ -147,7 +148,7 @@ def where_needed(function: Callable[..., Array]) -> Callable[..., Array]:
                 places = _flat_places(values, group).ravel()
                 return _put(values.ravel(), places, new.ravel()).reshape(values.shape)
 
-            return _in_groups(needed, serve, values)
+            return _in_groups(needed, serve, values, _group_size(len(needed)))
 
         def merge(x: Array) -> Array:
             return x.reshape(*x.shape[: x.ndim - needed.ndim], needed.size)
