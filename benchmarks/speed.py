@@ -5,6 +5,8 @@ python benchmarks/speed.py loop           # only the ones named
 """
 
 import argparse
+import collections
+import itertools
 import os
 import subprocess
 import sys
@@ -36,9 +38,11 @@ def per_pull(agent, env, sizes, runs):
 
 
 def shape(family, arms, size, batches, runs):
-    """Arms with means that were drawn once, so that some shapes have near ties."""
-    locs = np.random.default_rng(arms).uniform(0.1, 0.9, arms)
-    label = f"{'continuous' if family else 'Bernoulli'}, {arms} arms, {batches} x {size}"
+    """The `arms` are means, or how many to draw; some of those draws have near ties."""
+    drawn = np.ndim(arms) == 0
+    locs = np.random.default_rng(arms).uniform(0.1, 0.9, arms) if drawn else np.array(arms)
+    which = f"{arms} arms" if drawn else " ".join(f"{loc:g}" for loc in locs)
+    label = f"{'continuous' if family else 'Bernoulli'}, {which}, {batches} x {size}"
     return label, (family, locs, 0.4, np.full(batches, size), runs)
 
 
@@ -51,6 +55,13 @@ SHAPES = dict(
         shape(1, 4, 8, 1200, 1000), shape(1, 10, 20, 500, 1000), shape(1, 7, 12, 600, 900),
         shape(1, 5, 2000, 60, 500), shape(1, 8, 900, 80, 700),
         shape(0, 70, 400, 200, 300), shape(0, 90, 700, 150, 400),
+        # The least favourable that we found: ties, awkward numbers of arms, and arms far apart.
+        shape(0, [0.5] * 4, 10, 1000, 2000), shape(0, 13, 15, 600, 1500),
+        shape(0, [0.41, 0.48, 0.55, 0.59, 0.59], 8, 1000, 1000),
+        shape(0, [0.01, 0.02, 0.04, 0.05, 0.05], 10, 1000, 2000), shape(0, 15, 40, 250, 1500),
+        shape(1, [0.18, 0.35, 0.89], 10, 500, 1000), shape(1, 12, 10, 500, 800),
+        shape(1, [0.1, 0.2, 0.2, 0.3, 0.4, 0.5, 0.6, 0.65, 0.75, 0.89], 800, 80, 500),
+        shape(0, 83, 250, 200, 300), shape(0, 100, 300, 200, 256),
     ]
 )  # fmt: skip
 
@@ -67,6 +78,13 @@ def loop(family, locs, sigma, *shape):
     return wall, pulls @ (means.max() - means)
 
 
+def workload_of(family, locs, sigma, sizes, runs):
+    if len(locs) >= 70:
+        return "Bernoulli, 70 to 100 arms"
+    size = "up to 20" if sizes.max() <= 20 else "40 to 100" if sizes.max() <= 100 else "800 or more"
+    return f"{'Continuous' if family else 'Bernoulli'}, batches of {size}"
+
+
 def against_the_loop():
     columns = (
         "Loop, s",
@@ -77,8 +95,8 @@ def against_the_loop():
         "Errors apart",
     )
     header("Times faster than the compiled loop", "Workload", *columns)
+    found = collections.defaultdict(list)
     for label, given in SHAPES.items():
-        jax.clear_caches()
         (theirs, regret), problem = loop(*given), problem_of(*given)
         _, ours, result = steady(lambda problem=problem: jb.simulate(*problem, 1))
         with mock.patch.dict(os.environ, JBANDITS_PORTABLE="1"):
@@ -88,22 +106,30 @@ def against_the_loop():
         apart = abs(regrets[0].mean() - regret.mean()) / error
         ratios = f"**{theirs / ours:.1f}**", f"{theirs / portable:.1f}"
         row(label, f"{theirs:.2f}", *ratios, *map(mean_and_error, regrets), f"{apart:.1f}")
+        found[workload_of(*given)].append((theirs / ours, theirs / portable))
+    header("Their least, median and most", "Workload", "Shapes", "`simulate`", "Public JAX alone")
+    for workload, ratios in sorted(found.items()):
+        spread = np.percentile(ratios, [0, 50, 100], axis=0).T
+        row(workload, len(ratios), *(", ".join(f"{x:.1f}" for x in own) for own in spread))
 
 
 def first_calls():
-    header("Compiling, each in a new process", "Arms, schedule", "Bernoulli, s", "Continuous, s")
+    agents, kinds = ("BIMED", "recommended"), ("Bernoulli", "continuous")
+    columns = (f"`{agent}`, {kind}" for kind in kinds for agent in agents)
+    header("Seconds of compiling, each in a new process", "Arms, schedule", *columns)
     script = """
 import numpy as np, jbandits as jb, timing
 env, sizes = jb.envs.{}, jb.schedules.{}
-agent = jb.BIMED(env.num_arms)
+agent = jb.{}(env.num_arms)
 print(timing.steady(lambda: jb.simulate(agent, env, sizes, 256), 1)[0])"""
     for arms, schedule in [
         (6, "constant(10, 10_000)"), (6, "constant(1000, 100_000)"), (6, "linear(100_000)"),
         (100, "linear(100_000)"),
     ]:  # fmt: skip
         means, cells = f"np.linspace(0.1, 0.9, {arms})", []
-        for env in (f"Bernoulli({means})", f"TruncatedGaussian({means}, 0.5)"):
-            command = [sys.executable, "-c", script.format(env, schedule)]
+        envs = f"Bernoulli({means})", f"TruncatedGaussian({means}, 0.5)"
+        for env, agent in itertools.product(envs, agents):
+            command = [sys.executable, "-c", script.format(env, schedule, agent)]
             times = [subprocess.check_output(command, cwd=Path(__file__).parent) for _ in range(2)]
             cells.append(f"{min(map(float, times)):.1f}")
         row(f"{arms}, `{schedule}`", *cells)
@@ -190,13 +216,20 @@ def every_agent():
     sizes = 1, 12, 20, 21, 32, 33, 60, 130, 5000
     header("Every agent, ns a pull for each core", "Agent", *(f"Size {size:,}" for size in sizes))
     for name in TIMED:
-        jax.clear_caches()
         cells = []
         for size in sizes:
             schedule = [size] * max(10_000 // size, 20)
             agent = names.build(name, 6, sizes=schedule, means=COINS.means)
             cells.append(f"{per_pull(agent, COINS, schedule, 512 * CORES)[0]:.3g}")
         row(name, *cells)
+
+
+def large_draws():
+    header("Batches of 5,000: times what `recommended` takes", "Arms", "`Thompson`", "`NPTS`")
+    for label, env, lower in ("Bernoulli", COINS, 0), ("Continuous", SMOOTH, -1):
+        agents = jb.recommended(6), jb.Thompson(6, lower=lower), jb.NPTS(6)
+        base, *others = (per_pull(agent, env, [5000] * 20, 128 * CORES)[0] for agent in agents)
+        row(label, *(f"{own / base:.1f}" for own in others))
 
 
 def host_waits():
@@ -303,6 +336,7 @@ SECTIONS = {
     "vmap": own_vmap,
     "eager": eager_calls,
     "agents": every_agent,
+    "draws": large_draws,
     "waits": host_waits,
     "pymab": against_pymab,
     "plot": scaling_plot,
