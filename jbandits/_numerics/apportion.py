@@ -76,7 +76,8 @@ class Ladders(NamedTuple):
         left = total - reductions.total(near)
         down = left < 0
         sign, end = jnp.where(down, -1, 1), jnp.where(down, start, stop)
-        end, order = lanes.jointly((end, jnp.where(down, ~priority, priority)))
+        rank = priority.astype(np.int32)
+        end, order = lanes.jointly((end, jnp.where(down, ~rank, rank)))
 
         def move(number: Array, taken: Array) -> Array:
             rungs = sign.astype(float) * self.rung(taken - down.astype(int))

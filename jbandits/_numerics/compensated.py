@@ -91,7 +91,7 @@ def times(x: Array, reciprocal: Pair) -> Array:
     return high * reciprocal[0] + (low * reciprocal[0] + x * reciprocal[1])
 
 
-def polynomial(coefficients: Sequence[float], x: Array) -> Array:
+def polynomial(coefficients: Sequence[Any], x: Array) -> Array:
     """Highest power first. Odd and even powers are summed apart, which halves the wait."""
     square = x * x
     odd, even = (

@@ -27,10 +27,10 @@ _MASKED = 32  # groups; past so many, a scatter is faster than a sum for each
 _MERGED_ROUNDS = 32  # XLA merges the rounds of one array, and past this length they run slowly
 
 
-def _group(length: int) -> int | None:
-    """How many entries a round combines; None if no rounds bring this length down evenly."""
-    group = next((size for size in (4, 5, 3, 2) if length % size == 0), None)
-    return group if group and (length // group <= UNROLLED or _group(length // group)) else None
+def _group(length: int) -> int:
+    """How many entries a round combines; 0 if no rounds bring this length down evenly."""
+    group = next((size for size in (4, 5, 3, 2) if length % size == 0), 0)
+    return group if group and (length // group <= UNROLLED or _group(length // group)) else 0
 
 
 def _one_round(combine: Combine, arrays: Arrays, identity: Sequence[Any], axis: int) -> Arrays:

@@ -75,7 +75,7 @@ def jointly(values: T) -> T:
                 places, _through_a_reduction([leaves[p] for p in places]), strict=True
             ):
                 leaves[place] = x
-    return structure.unflatten(leaves)
+    return jax.tree.unflatten(structure, leaves)
 
 
 def _through_a_reduction(arrays: Sequence[Array]) -> list[Array]:

@@ -7,6 +7,7 @@ narrow near the mean, where Kinf is small, and ever wider away from it. A bin ke
 and three moments, and is read as the two points that share them (its Gauss rule).
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -45,7 +46,7 @@ def _locate(positions: Array) -> tuple[Array, Array]:
     return bins, lanes.computed_once(positions - look_up(jnp.asarray(_ORIGINS, float), bins))
 
 
-def _gauss_rules(moments: Array) -> tuple[Array, Array, Array, Array]:
+def _gauss_rules(moments: Sequence[Array]) -> tuple[Array, Array, Array, Array]:
     """Each bin's two points `middle -+ radius`, which weigh `(1 +- lean) count / 2`."""
     count, first, second, third = moments
     share = 1 / jnp.maximum(count, 1e-30)
@@ -97,9 +98,8 @@ class Bins(NamedTuple):
 
     def points(self, sums: Sums) -> tuple[Array, Array]:
         """One arm's values and weights, given the exact sums of its rewards."""
-        # Each bin is read twice, once for each point: a shorter loop would not be vectorised.
         moments = lanes.jointly(jnp.unstack(self.settled + self.recent, axis=1))
-        middle, radius, lean, held = lanes.computed_once(
+        middle, radius, lean, held = lanes.computed_once(  # twice over, for a bin's two points
             [jnp.concatenate([x, x]) for x in lanes.jointly(_gauss_rules(moments))]
         )
         origins, lowest, highest = (

@@ -19,6 +19,8 @@ Terms = Callable[[Array, Array], tuple[Array, ...]]
 Expectation = Callable[[Terms, Array], tuple[Array, ...]]
 """Maps `(terms, dual)` to the mean of each of `terms(z, dual)`, one for each problem."""
 
+_Two = Array | Sequence[Array]  # along a first axis
+
 _MAX_STEPS = 100
 _SLOPE_MARGIN = 0.02  # many times the relative error of a solved dual
 
@@ -138,7 +140,7 @@ def solve(
 
 
 def solve_two_points(
-    z: Sequence[Array], weights: Sequence[Array], below: Array, threshold: Array, bound: Array
+    z: _Two, weights: _Two, below: Array, threshold: Array, bound: Array
 ) -> Solution:
     """`solve` in closed form, for two points."""
     rate = 1 / lanes.at_least(-z[0] * z[1], jnp.finfo(z[0].dtype).tiny)
