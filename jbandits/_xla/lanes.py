@@ -71,9 +71,8 @@ def jointly(values: T) -> T:
     for shape in dict.fromkeys(map(jnp.shape, leaves)):
         places = [place for place, x in enumerate(leaves) if jnp.shape(x) == shape]
         if len(places) > 1:
-            for place, x in zip(
-                places, _through_a_reduction([leaves[p] for p in places]), strict=True
-            ):
+            stored = _through_a_reduction([leaves[place] for place in places])
+            for place, x in zip(places, stored, strict=True):
                 leaves[place] = x
     return jax.tree.unflatten(structure, leaves)
 
