@@ -31,9 +31,9 @@ TIMED = (
 )  # fmt: skip
 
 
-def per_pull(agent, env, sizes, runs):
+def per_pull(agent, env, sizes, runs, repeats=3):
     """Nanoseconds of one core for each pull of `simulate`, and the time to compile."""
-    compiling, wall, _ = steady(lambda: jb.simulate(agent, env, sizes, runs))
+    compiling, wall, _ = steady(lambda: jb.simulate(agent, env, sizes, runs), repeats)
     return 1e9 * wall * CORES / (runs * np.sum(sizes)), compiling
 
 
@@ -103,7 +103,7 @@ def against_the_loop():
             portable = steady(lambda problem=problem: jb.simulate(*problem, 1))[1]
         regrets = result.regret[:, -1], regret
         error = np.sqrt(np.var(regrets, axis=1).sum() / len(regret))
-        apart = abs(regrets[0].mean() - regret.mean()) / error
+        apart = abs(regrets[0].mean() - regret.mean()) / (error or 1)  # equal arms have no regret
         ratios = f"**{theirs / ours:.1f}**", f"{theirs / portable:.1f}"
         row(label, f"{theirs:.2f}", *ratios, *map(mean_and_error, regrets), f"{apart:.1f}")
         found[workload_of(*given)].append((theirs / ours, theirs / portable))
@@ -220,7 +220,8 @@ def every_agent():
         for size in sizes:
             schedule = [size] * max(10_000 // size, 20)
             agent = names.build(name, 6, sizes=schedule, means=COINS.means)
-            cells.append(f"{per_pull(agent, COINS, schedule, 512 * CORES)[0]:.3g}")
+            repeats = 3 if name in ("thompson", "npts") else 15  # the others take milliseconds
+            cells.append(f"{per_pull(agent, COINS, schedule, 512 * CORES, repeats)[0]:.3g}")
         row(name, *cells)
 
 
@@ -228,7 +229,7 @@ def large_draws():
     header("Batches of 5,000: times what `recommended` takes", "Arms", "`Thompson`", "`NPTS`")
     for label, env, lower in ("Bernoulli", COINS, 0), ("Continuous", SMOOTH, -1):
         agents = jb.recommended(6), jb.Thompson(6, lower=lower), jb.NPTS(6)
-        base, *others = (per_pull(agent, env, [5000] * 20, 128 * CORES)[0] for agent in agents)
+        base, *others = (per_pull(agent, env, [5000] * 20, 512 * CORES)[0] for agent in agents)
         row(label, *(f"{own / base:.1f}" for own in others))
 
 
