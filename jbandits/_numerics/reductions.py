@@ -159,7 +159,7 @@ def running_total(x: Array) -> Array:
 
 def ranks(mask: Array) -> Array:
     """How many entries are set up to and including each, along the first axis."""
-    if len(mask) > _BITS:
+    if len(mask) > _BITS or mask.ndim == 1:  # counting bits pays only across many runs
         return running_total(mask.astype(int))
     bits = 1 << positions(mask)
     return lax.population_count(total(jnp.where(mask, bits, 0))[None] & (2 * bits - 1))
