@@ -21,7 +21,7 @@ Combine = Callable[[Arrays, Arrays], Arrays]
 
 UNROLLED = 8
 _TRIANGLE = 12
-_BITS = 32
+_BITS = 32  # the longest mask that fits in one word
 _SELECTED = 16  # entries of a table; in a longer one, a gather is faster
 _MASKED = 32  # groups; past so many, a scatter is faster than a sum for each
 _MERGED_ROUNDS = 32  # XLA merges the rounds of one array, and past this length they run slowly

@@ -15,7 +15,7 @@ WALKED = 32
 """No rule chooses a larger batch pull by pull, if it has another way."""
 
 SHORT_WALK = 20
-"""Nor does an index rule choose one larger than this so."""
+"""The same limit for index rules, whose single pulls cost more."""
 
 FAR = float(np.finfo(np.float32).max)
 
