@@ -32,15 +32,11 @@ _add_at_once = functools.partial(_at_once, lax.scatter_add)
 
 def _in_cache_order(*arrays: Array) -> Sequence[Array]:
     """A few runs at a time: the tables of many may lie so that they evict each other."""
-
-    def regrouped(x: Array) -> Array:
-        groups = x.reshape(len(x), -1, _CACHED_RUNS, *x.shape[2:]).swapaxes(0, 1)
-        return groups.reshape(1, -1, *x.shape[2:])
-
     length, runs = arrays[0].shape
     if length <= 2 * _BLOCK or runs % _CACHED_RUNS:
         return arrays
-    return lanes.computed_once([regrouped(x) for x in arrays])
+    groups = [x.reshape(length, -1, _CACHED_RUNS, *x.shape[2:]).swapaxes(0, 1) for x in arrays]
+    return [x.reshape(1, -1, *x.shape[3:]) for x in lanes.jointly(groups)]
 
 
 def _add_in_blocks(table: Array, places: Array, entries: Array) -> Array:
