@@ -61,9 +61,10 @@ def reduce(
     length = arrays[0].shape[axis]
     if length > UNROLLED and not _group(length):
         # Padding would stop the loop from vectorising, so the last few entries go apart.
-        even = next(shorter for shorter in range(length, 0, -1) if _group(shorter))
+        even = next(shorter for shorter in range(length & -4, 0, -4) if _group(shorter))
         parts = zip(*(lax.split(x, (even, length - even), axis) for x in arrays), strict=True)
-        return lanes.computed_once(combine(*(reduce(combine, x, identity, axis) for x in parts)))
+        store = lanes.jointly if len(arrays) > 1 else lanes.computed_once
+        return store(combine(*(reduce(combine, x, identity, axis) for x in parts)))
     if len(arrays) == 1 and length > _MERGED_ROUNDS:
         (shorter,) = _one_round(combine, arrays, identity, axis)
         return _in_halves(combine, shorter, identity[0], axis)
