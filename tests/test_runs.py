@@ -66,7 +66,7 @@ def test_traced_sizes_and_a_mapped_bound_give_the_same_runs():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("most", [33, 100])
+@pytest.mark.parametrize("most", [33, 130])
 def test_a_chunk_cut_to_the_schedule_holds_the_same_rewards(most):
     sizes = [most, 7, most - 1] * 10
 

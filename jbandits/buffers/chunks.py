@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jbandits._numerics import reductions
@@ -13,8 +14,12 @@ from jbandits._xla import control, lanes, platforms, scatter, spans
 
 T = TypeVar("T")
 
+Source = Callable[[Array, Array], Array]
+"""From the place of a chunk's first pull in its batch, and its arms, to its rewards."""
+
 MAX_WIDTH = 1024
 _DRAWN = 128
+_FITTED, _ROUND = 32, 8  # wider chunks have round widths, which more schedules share
 _JOINED = 4  # drawn chunks that an accelerator takes as one, to report less often to the host
 
 
@@ -39,15 +44,31 @@ class Chunk(NamedTuple):
         return self.repeats.dtype != bool
 
 
-def single_width(most: int) -> int | None:
-    """That of one drawn chunk for up to `most` pulls; a round one, which more schedules share."""
-    return most + -most % lanes.VECTOR if most <= _DRAWN else None
+def _even_width(size: Any) -> Any:
+    """That of the fewest equal chunks that hold a positive number of pulls."""
+    chunks = (size - 1) // _DRAWN + 1
+    return ((size - 1) // (chunks * _ROUND) + 1) * _ROUND
+
+
+class Layout(NamedTuple):
+    """What is known of a batch's drawn chunks when compiling. A wider one only adds padding."""
+
+    width: int = _DRAWN
+    single: bool = False  # whether one chunk is sure to hold the batch
+
+    @classmethod
+    def of(cls, sizes: Any) -> "Layout":
+        most = int(np.max(sizes, initial=1))
+        width = most if most <= _FITTED else int(_even_width(np.maximum(sizes, 1)).max())
+        return cls(width, single=most <= _DRAWN)
 
 
 @lanes.runs_last
-def _cut(counts: Array, ends: Array, first: Array, *, width: int) -> tuple[Array, Array, Array]:
-    """The arms, counts and starts of the chunk that begins with the pull `first`."""
-    starts, ends = (jnp.clip(x - first, 0, width) for x in (ends - counts, ends))
+def _cut(
+    counts: Array, ends: Array, first: Array, length: Array, *, width: int
+) -> tuple[Array, Array, Array]:
+    """The arms, counts and starts of the chunk that has `length` pulls from the `first` on."""
+    starts, ends = (jnp.clip(x - first, 0, length) for x in (ends - counts, ends))
     counts, starts, ends = lanes.jointly((ends - starts, starts, ends))
     slots = lax.broadcasted_iota(int, (width, *first.shape), 0)
     return lanes.computed_once(reductions.count_up_to(ends, slots)), counts, starts
@@ -56,39 +77,41 @@ def _cut(counts: Array, ends: Array, first: Array, *, width: int) -> tuple[Array
 _running_total = lanes.runs_last(lambda x: lanes.computed_once(reductions.running_total(x)))
 
 
+def _joined(rewards_of: Source, length: Array, first: Array, arms: Array) -> Array:
+    """The rewards of several chunks of `length` pulls, end to end."""
+    starts, slots = length * jnp.arange(_JOINED), jnp.arange(len(arms))
+    own = arms[starts[:, None] + slots[None, : len(arms) // _JOINED]]
+    return jax.vmap(rewards_of)(first + starts, own)[jnp.divmod(slots, length)]
+
+
 def fold_drawn(
-    step: Callable[[T, Chunk], T],
-    start: T,
-    counts: Array,
-    rewards_of: Callable[[Array, Array], Array],
-    single: int | None,
-    width: int = _DRAWN,
+    step: Callable[[T, Chunk], T], start: T, counts: Array, rewards_of: Source, layout: Layout
 ) -> T:
     """Fold `step` over a batch that holds `counts` rewards of each arm, in order of arm.
 
-    `rewards_of(number, arms)` gives the rewards of the chunk with that number. `single`, if given,
-    is the width of one chunk that is sure to hold them all.
+    Where a batch is cut depends on its own size, so a resumed run is cut as the whole one is.
     """
-    ends, width = _running_total(counts), single or width
+    ends = _running_total(counts)
 
-    def feed(joined: int, number: Array, carry: T) -> T:
-        arms, *layout = _cut(counts, ends, number * (joined * width), width=joined * width)
-        real, pulled = arms < len(counts), jnp.minimum(arms, len(counts) - 1)
-        if joined == 1:
-            rewards = rewards_of(number, pulled)
-        else:
-            numbers = joined * number + jnp.arange(joined)
-            rewards = jax.vmap(rewards_of)(numbers, pulled.reshape(joined, width)).ravel()
-        return step(carry, Chunk(arms, lanes.stored(jnp.where(real, rewards, 0)), real, *layout))
+    def feed(source: Source, length: Array, width: int, number: Array, carry: T) -> T:
+        arms, *rest = _cut(counts, ends, number * length, length, width=width)
+        real = arms < len(counts)
+        rewards = source(number * length, jnp.minimum(arms, len(counts) - 1))
+        return step(carry, Chunk(arms, lanes.stored(jnp.where(real, rewards, 0)), real, *rest))
 
-    def feed_all(joined: int) -> T:
+    def feed_all(source: Source, length: Array, width: int) -> T:
         return spans.repeat(
-            -(-ends[-1] // (joined * width)), functools.partial(feed, joined), start
+            -(-ends[-1] // length), functools.partial(feed, source, length, width), start
         )
 
-    if single:
-        return feed(1, jnp.array(0), start)
-    return platforms.either(cpu=lambda: feed_all(1), other=lambda: feed_all(_JOINED))
+    if layout.single:
+        return feed(rewards_of, jnp.array(layout.width), layout.width, jnp.array(0), start)
+    length = jnp.minimum(_even_width(jnp.maximum(ends[-1], 1)), layout.width)
+    joined = functools.partial(_joined, rewards_of, length)
+    return platforms.either(
+        cpu=lambda: feed_all(rewards_of, length, layout.width),
+        other=lambda: feed_all(joined, _JOINED * length, _JOINED * layout.width),
+    )
 
 
 def fold_listed(

@@ -14,7 +14,7 @@ from jbandits._xla import control, scatter, spans, sparse
 from jbandits._xla.sparse import Row
 from jbandits.buffers.base import Buffer
 from jbandits.buffers.bins import POINTS, Bins
-from jbandits.buffers.chunks import Chunk, fold_drawn
+from jbandits.buffers.chunks import Chunk, Layout, fold_drawn
 from jbandits.buffers.points import Points
 from jbandits.buffers.sums import Sums
 from jbandits.stats import kinf as solver
@@ -95,14 +95,14 @@ def _store(raw: Array, before: Array, chunk: Chunk) -> Array:
 
     ends, skipped = jnp.cumsum(chunk.repeats), chunk.starts - (jnp.cumsum(kept) - kept)
 
-    def written_out(number: Array, arms: Array) -> Array:
-        ranks = number * POINTS + jnp.arange(POINTS) + look_up(skipped, arms)
+    def written_out(first: Array, arms: Array) -> Array:
+        ranks = first + jnp.arange(POINTS) + look_up(skipped, arms)
         return look_up(chunk.rewards, jnp.searchsorted(ends, ranks, "right", method="compare_all"))
 
     def append(stored: tuple[Array, Array], plain: Chunk) -> tuple[Array, Array]:
         return _store(*stored, plain), stored[1] + plain.counts
 
-    return fold_drawn(append, (raw, before), kept, written_out, None, POINTS)[0]
+    return fold_drawn(append, (raw, before), kept, written_out, Layout(POINTS))[0]
 
 
 class _Arm(NamedTuple):

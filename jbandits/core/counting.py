@@ -9,7 +9,7 @@ from jax import Array
 from jbandits._base import checks
 from jbandits._numerics import streams
 from jbandits._xla import control, lanes, sparse
-from jbandits.buffers import chunks
+from jbandits.buffers.chunks import Layout
 from jbandits.core import walk
 from jbandits.core.rules import Fixed, Rule
 from jbandits.core.rules.base import SHORT_WALK, WALKED
@@ -22,7 +22,7 @@ class SizeRange(NamedTuple):
 
     least: int  # of those that are not 0
     most: int | None  # None past WALKED
-    width: int | None = None  # that of a single chunk that holds any batch's rewards
+    layout: Layout = Layout()
 
     @classmethod
     def of(cls, sizes: Any) -> "SizeRange":
@@ -30,9 +30,7 @@ class SizeRange(NamedTuple):
             return ANY_SIZE
         least, most = np.min(sizes, where=sizes > 0, initial=_STEPS[-1]), np.max(sizes, initial=1)
         step = max(step for step in _STEPS if step <= min(least, most))
-        if most <= WALKED:
-            return cls(step, int(most), int(most))
-        return cls(step, None, chunks.single_width(int(most)))
+        return cls(step, int(most) if most <= WALKED else None)
 
     @classmethod
     def around(cls, size: Any) -> "SizeRange":

@@ -140,15 +140,11 @@ def batchupdate(
 
 
 def observe(
-    agent: Hooks,
-    state: State,
-    counts: Array,
-    rewards_of: Callable[[Array, Array], Array],
-    single: int | None,
+    agent: Hooks, state: State, counts: Array, rewards_of: chunks.Source, layout: chunks.Layout
 ) -> State:
-    """Take in `counts` rewards of each arm. See `chunks.fold_drawn` for the other arguments."""
+    """Take in `counts` rewards of each arm."""
     add, start = _taking_in(agent, state), (state.buffer, state.memory)
-    return state.with_rewards(*chunks.fold_drawn(add, start, counts, rewards_of, single))
+    return state.with_rewards(*chunks.fold_drawn(add, start, counts, rewards_of, layout))
 
 
 def observe_counts(agent: Hooks, state: State, values: Array, counts: Array) -> State:

@@ -156,8 +156,8 @@ def _tallies(
     return binomials.multinomial(key, counts, chances, most=sizes.most)
 
 
-def _draws(env: Environment, key: Array, number: Array, arms: Array) -> Array:
-    return rewards_or_nan(env, streams.derive(key, number), arms)
+def _draws(env: Environment, key: Array, first: Array, arms: Array) -> Array:
+    return rewards_or_nan(env, streams.derive(key, first), arms)
 
 
 def _deliver(
@@ -166,7 +166,7 @@ def _deliver(
     """Draw the rewards of `counts` pulls and hand them to the agent."""
     if (drawn := _tallies(env, key, state, counts, sizes)) is not None:
         return steps.observe_counts(agent, state, jnp.asarray(env.support, float), drawn)
-    return steps.observe(agent, state, counts, functools.partial(_draws, env, key), sizes.width)
+    return steps.observe(agent, state, counts, functools.partial(_draws, env, key), sizes.layout)
 
 
 def fold_rewards(
@@ -179,7 +179,7 @@ def fold_rewards(
     sizes: SizeRange,
 ) -> T:
     """Fold `step` over the very rewards that `_deliver` draws, in order of arm."""
-    fold = functools.partial(chunks.fold_drawn, step, start, single=sizes.width)
+    fold = functools.partial(chunks.fold_drawn, step, start, layout=sizes.layout)
     if (drawn := _tallies(env, key, state, counts, sizes)) is None:
         return fold(counts, functools.partial(_draws, env, key))
     values = jnp.tile(jnp.asarray(env.support, float), len(counts))

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from jbandits._base import checks
+from jbandits.buffers.chunks import Layout
 from jbandits.core.agent import Agent
 from jbandits.core.counting import ANY_SIZE, SizeRange
 from jbandits.core.state import State
@@ -29,9 +30,13 @@ class Schedule(NamedTuple):
     inside: checkpoints.Inside | None = None
 
     def size_range(self, env: Environment) -> SizeRange:
-        known = ANY_SIZE if self.sizes is None else SizeRange.of(self.sizes)
-        # Rewards of finite support mostly come as counts, so all larger sizes share one program.
-        return known if env.support is None else known._replace(width=known.most)
+        if self.sizes is None:
+            return ANY_SIZE
+        known = SizeRange.of(self.sizes)
+        # Rewards that come as counts need no chunks, so all larger sizes share one program.
+        if checks.traced(self.sizes) or (tallied(env) and known.most is None):
+            return known
+        return known._replace(layout=Layout.of(self.sizes))
 
 
 def check_schedule(
@@ -52,11 +57,13 @@ def check_schedule(
     return Schedule(sizes, *checkpoints.among_batches(times, sizes))
 
 
+def tallied(env: Environment) -> bool:
+    """Whether keeping counts of the environment's values pays."""
+    return env.probabilities is not None and np.shape(env.probabilities)[-1] <= MAX_TALLIED
+
+
 def tallied_support(env: Environment) -> Array | None:
-    """The environment's support, if keeping counts of its values pays."""
-    if env.probabilities is None or np.shape(env.probabilities)[-1] > MAX_TALLIED:
-        return None
-    return jnp.asarray(env.support, float)
+    return jnp.asarray(env.support, float) if tallied(env) else None
 
 
 def check_match(value: Any, agent: Agent, env: Environment, state: State | None = None) -> Any:
