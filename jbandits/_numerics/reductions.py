@@ -23,6 +23,7 @@ UNROLLED = 8
 _TRIANGLE = 12
 _BITS, _WORDS = 32, 8  # a mask is packed into at most so many words
 _SCANNED = 32  # entries of a table; in a longer one, indexing is faster than a look at each
+_COUNTED = 128  # the same for a search, which indexes many times
 _MERGED_ROUNDS = 32  # XLA merges the rounds of one array, and past this length they run slowly
 
 
@@ -200,7 +201,7 @@ def _masked_sums(parts: Sequence[Array], groups: Array, *, count: int) -> Arrays
 
 def count_up_to(rising: Array, levels: Array) -> Array:
     """For each of `levels`, how many entries of `rising` are at most it, along their first axes."""
-    if len(rising) <= _SCANNED:
+    if len(rising) <= _COUNTED:
         return total(rising[:, None] <= levels[None])
     found = jnp.zeros(jnp.broadcast_shapes(levels.shape, (1, *rising.shape[1:])), int)
     for bit in reversed(range(len(rising).bit_length())):
