@@ -63,6 +63,7 @@ SHAPES = dict(
         shape(1, [0.18, 0.35, 0.89], 10, 500, 1000), shape(1, 12, 10, 500, 800),
         shape(1, [0.1, 0.2, 0.2, 0.3, 0.4, 0.5, 0.6, 0.65, 0.75, 0.89], 800, 80, 500),
         shape(0, 83, 250, 200, 300), shape(0, 100, 300, 200, 256),
+        shape(1, 6, 50, 200, 1000), shape(1, 9, 130, 150, 700), shape(1, 50, 700, 40, 200),
     ]
 )  # fmt: skip
 
@@ -79,10 +80,9 @@ def loop(family, locs, sigma, *shape):
 
 
 def workload_of(family, locs, sigma, sizes, runs):
-    if len(locs) >= 70:
-        return "Bernoulli, 70 to 100 arms"
-    size = "up to 20" if sizes.max() <= 20 else "40 to 100" if sizes.max() <= 100 else "800 or more"
-    return f"{'Continuous' if family else 'Bernoulli'}, batches of {size}"
+    size = "up to 20" if sizes.max() <= 20 else "40 to 130" if sizes.max() <= 130 else "800 or more"
+    kind = "50 to 100 arms" if len(locs) >= 50 else f"batches of {size}"
+    return f"{'Continuous' if family else 'Bernoulli'}, {kind}"
 
 
 def against_the_loop():

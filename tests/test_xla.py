@@ -15,6 +15,7 @@ from helpers import keys
 
 import jbandits as jb
 from jbandits._xla import lanes, platforms, scatter, spans, sparse
+from jbandits.buffers import chunks
 from jbandits.simulation import tiling, workers
 
 KEY = jax.random.key(0)
@@ -113,6 +114,31 @@ def test_loops_around_the_map_give_each_run_its_own_turns(platform):
     np.testing.assert_array_equal(totals, expected[:, None, None] * tables)
 
 
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+def test_where_a_batch_is_cut_depends_on_its_size_alone(platform):
+    sizes, most = np.array([0, 1, 128, 129, 257, 700]), 700
+
+    def source(first, arms):
+        return 1000.0 * first + 10 * jnp.arange(len(arms)) + arms
+
+    def write(carry, chunk):
+        places = jnp.where(chunk.repeats, carry[1] + jnp.arange(len(chunk.arms)), most)
+        return scatter.put(carry[0], places, chunk.rewards), carry[1] + chunk.counts.sum()
+
+    def drawn(layout, size):
+        start, counts = (jnp.zeros(most), jnp.array(0)), jnp.array([size // 3, size - size // 3])
+        return chunks.fold_drawn(write, start, counts, source, layout)[0]
+
+    with platforms.target(platform):
+        found = jax.jit(jax.vmap(functools.partial(drawn, chunks.Layout())))(sizes)
+        narrow = jax.jit(functools.partial(drawn, chunks.Layout.of(sizes[3:5])))(129)
+    np.testing.assert_array_equal(narrow, found[3])
+    pulls = np.arange(most)
+    for size, width, own in zip(sizes, [8, 8, 128, 72, 88, 120], found, strict=True):
+        expected = 1000 * (pulls // width * width) + 10 * (pulls % width) + (pulls >= size // 3)
+        np.testing.assert_array_equal(own, np.where(pulls < size, expected, 0))
+
+
 @pytest.mark.parametrize("store", [lanes.jointly, lanes.stored])
 def test_stored_arrays_keep_their_bits(store):
     reals = np.float32([-np.inf, -1.5, -0.0, 0.0, 3e38, np.inf, np.nan])
@@ -169,6 +195,16 @@ def test_scatters_are_numpys_alone_and_mapped(platform):
         )
         chex.assert_trees_all_equal(alone[run], expected)
         chex.assert_trees_all_equal(lanes.row(mapped, run), expected)
+
+
+@pytest.mark.parametrize("runs", [9, 24])
+def test_rows_made_from_several_arrays_reach_their_own_run(runs):
+    rng = np.random.default_rng(0)
+    places, (left, right) = rng.integers(0, 6, (runs, 40)), rng.integers(0, 99, (2, runs, 40))
+    add = scatter.adding(lambda a, b: jnp.stack([a, a * b], axis=-1))
+    tables = jax.vmap(add)(jnp.zeros((runs, 5, 2)), places, np.float32(left), np.float32(right))
+    expected = np.einsum("rnp,krn->rpk", places[..., None] == np.arange(5), [left, left * right])
+    np.testing.assert_array_equal(tables, expected)
 
 
 def test_an_accelerators_sums_do_not_depend_on_the_order_of_its_threads(monkeypatch):

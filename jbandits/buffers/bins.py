@@ -47,13 +47,15 @@ def _locate(positions: Array) -> tuple[Array, Array]:
     return bins, lanes.computed_once(positions - look_up(jnp.asarray(_ORIGINS, float), bins))
 
 
-@scatter.adding
-def _add_moments(weights: Array, offsets: Array) -> Array:
+def _moments(weights: Array, offsets: Array) -> Array:
     """The weighted powers 0 to 3. Stacking them would take six times as long."""
     order, offsets = np.array(range(4), ndmin=offsets.ndim + 1), offsets[..., None]
     return (
         weights[..., None] * jnp.where(order % 2, offsets, 1) * jnp.where(order > 1, offsets**2, 1)
     )
+
+
+_add_moments = scatter.adding(_moments)
 
 
 def _gauss_rules(moments: Sequence[Array]) -> tuple[Array, Array, Array, Array]:
