@@ -1,5 +1,6 @@
 """One arm drawn by lot."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -40,10 +41,12 @@ class Pool(NamedTuple):
         """Rising `labels`, of which that of the member drawn by a random word is the least."""
         return jnp.where(self.ranks >= self._reached(word), labels, np.iinfo(labels.dtype).max)
 
-    def draw(self, words: Array) -> Array:
-        """A member for each of the random `words` on a first axis."""
-        arms = reductions.count_up_to(self.ranks, self._reached(words) - 1)
-        return jnp.minimum(arms, len(self.ranks) - 1)
+    def drawer(self) -> Callable[[Array], Array]:
+        """A function from random words on a first axis to a member for each."""
+        arms = reductions.positions(self.ranks)
+        places = jnp.where(jnp.diff(self.ranks, axis=0, prepend=0) > 0, self.ranks - 1, len(arms))
+        members = lanes.put_along(arms, places, arms)
+        return lambda words: lanes.take_along(members, self._reached(words) - 1)
 
 
 def random_weighted(key: Array, chances: Array) -> Array:

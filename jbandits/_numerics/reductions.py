@@ -206,6 +206,6 @@ def count_up_to(rising: Array, levels: Array) -> Array:
     found = jnp.zeros(jnp.broadcast_shapes(levels.shape, (1, *rising.shape[1:])), int)
     for bit in reversed(range(len(rising).bit_length())):
         more = jnp.minimum(found + (1 << bit), len(rising))
-        last = jnp.take_along_axis(rising, more - 1, axis=0, mode="promise_in_bounds")
+        last = lanes.take_along(rising, more - 1)
         found = jnp.where(last <= levels, more, found)
     return found

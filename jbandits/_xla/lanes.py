@@ -151,3 +151,20 @@ def row(tree: T, number: Array, axis: int = 0) -> T:
 def with_row(tree: T, number: Array, new: T, axis: int = 0) -> T:
     put = functools.partial(lax.dynamic_update_index_in_dim, allow_negative_indices=False)
     return jax.tree.map(lambda x, entry: put(x, entry, number, axis % x.ndim), tree, new)
+
+
+def _flat(x: Array, places: Array) -> Array:
+    """Where each run's `places` are in `x.ravel()`. XLA is fastest with a single index."""
+    runs = jnp.arange(x[0].size).reshape(1, *x.shape[1:])
+    return places * runs.size + runs
+
+
+def take_along(x: Array, places: Array) -> Array:
+    """Each run's entries at its own `places` on the first axis, with the runs last."""
+    return x.ravel().at[_flat(x, places)].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def put_along(x: Array, places: Array, new: Array) -> Array:
+    """`x` with `new` entries at those places. Places past the end are skipped."""
+    flat = x.ravel().at[_flat(x, places).ravel()]
+    return flat.set(new.ravel(), mode="drop", wrap_negative_indices=False).reshape(x.shape)

@@ -31,17 +31,15 @@ class _Lots(Module):
         return self.rule.pull(taken, [first], [leader])
 
 
-def _on_a_shortlist(lots: _Lots, key: Array, taken: Array, count: Array) -> Array:
+def _on_a_shortlist(
+    rule: Batch, firsts: Array, leaders: Array, taken: Array, count: Array
+) -> Array:
     """So many pulls can only go to the arms drawn for them, or to as many of least ratio."""
-    words = streams.words(key, positions(jnp.zeros((_SHORTLISTED, *key.shape))))
-    ratios = jnp.moveaxis(lots.rule.ratio(taken), 0, -1)
+    ratios = jnp.moveaxis(rule.ratio(taken), 0, -1)
     laggards = jnp.moveaxis(lax.top_k(-ratios, _SHORTLISTED)[1], -1, 0).astype(int)
-    arms = jnp.concatenate([lots.first.draw(words[0]), lots.leaders.draw(words[1]), laggards])
+    arms = jnp.concatenate([firsts, leaders, laggards])
     lines, room, own = lanes.computed_once(
-        jax.tree.map(
-            lambda x: jnp.take_along_axis(x, arms, axis=0, mode="promise_in_bounds"),
-            (lots.rule.ratios, lots.rule.room, taken),
-        )
+        jax.tree.map(lambda x: lanes.take_along(x, arms), (rule.ratios, rule.room, taken))
     )
 
     def pull(number: Array, own: Array) -> Array:
@@ -52,7 +50,7 @@ def _on_a_shortlist(lots: _Lots, key: Array, taken: Array, count: Array) -> Arra
         return own + (arms == arm).astype(int)
 
     own = control.fori_loop(0, _SHORTLISTED, pull, own)
-    return jnp.put_along_axis(taken, arms, own, axis=0, inplace=False)
+    return lanes.put_along(taken, arms, own)
 
 
 def single_pulls(
@@ -63,8 +61,12 @@ def single_pulls(
     if len(taken) < MANY_ARMS:
         return walk.pulls(lots, key, taken, count, most)[1]
 
+    draw_firsts, draw_leaders = lots.first.drawer(), lots.leaders.drawer()
+
     def block(number: Array, taken: Array) -> Array:
-        own_key = streams.derive(key, number)
-        return _on_a_shortlist(lots, own_key, taken, count - number * _SHORTLISTED)
+        pulls = positions(jnp.zeros((_SHORTLISTED, *key.shape)))
+        words = streams.words(streams.derive(key, number), pulls)
+        drawn = draw_firsts(words[0]), draw_leaders(words[1])
+        return _on_a_shortlist(rule, *drawn, taken, count - number * _SHORTLISTED)
 
     return control.fori_loop(0, -(-control.highest(count) // _SHORTLISTED), block, taken)
