@@ -114,7 +114,7 @@ def _write(carry: tuple[Array, Array], chunk: Chunk) -> tuple[Array, Array]:
     places = place + jnp.arange(len(chunk.rewards))
     # Rewards before place 0 are for the pulls of an earlier call.
     places = jnp.where(chunk.repeats & (places >= 0), places, len(rewards))
-    return scatter.put(rewards, places, chunk.rewards), place + len(chunk.rewards)
+    return scatter.put(rewards, places, chunk.rewards), place + reductions.total(chunk.counts)
 
 
 class _Tables(NamedTuple):
