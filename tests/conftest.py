@@ -11,6 +11,8 @@ CACHE = Path(os.environ.setdefault("JBANDITS_CACHE", tempfile.mkdtemp(prefix="jb
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(CACHE / "compiled"))
 jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+# Tracing makes objects by the million, and would be searched for cycles after every few hundred.
+gc.set_threshold(200_000)
 
 
 def release_compiled_code():

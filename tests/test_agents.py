@@ -33,10 +33,7 @@ KL = {
 
 
 @pytest.mark.parametrize(
-    "name",
-    exhaustive_except(
-        names.NAMES, "bimed", "recommended", "thompson", "trackandstop", quick=["uniform"]
-    ),
+    "name", exhaustive_except(names.NAMES, "bimed", "recommended", quick=["uniform"])
 )
 def test_every_agent_keeps_the_contract(name):
     sizes = jb.schedules.baba(3, 700) if name == "baba" else [5, 0, 40, 150]

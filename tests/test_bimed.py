@@ -6,6 +6,7 @@ from helpers import (
     allocations,
     assert_same_law,
     assert_same_mean,
+    exhaustive_except,
     fed,
     keys,
     listed_counts,
@@ -160,8 +161,9 @@ def test_allocate_has_the_law_of_the_plain_rule_with_many_tied_arms(arms, size):
     assert_same_law(counts, listed_counts(PlainBIMED(arms), keys(3000, 1), ownerless(state), size))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", [jb.BIMED, jb.IMED, type(jb.recommended(2))])
+@pytest.mark.parametrize(
+    "kind", exhaustive_except([jb.BIMED, jb.IMED, type(jb.recommended(2))], jb.BIMED)
+)
 def test_skipping_the_kinf_of_barred_arms_changes_no_run(kind, monkeypatch):
     class Thorough(kind):
         def initial_cache(self, state):

@@ -34,6 +34,7 @@ def test_sweep():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_standard_figure(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     results = run("standard_figure")["results"]

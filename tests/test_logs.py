@@ -27,6 +27,7 @@ def prior(key):
 
 
 slow = pytest.mark.slow
+exhaustive = slow, pytest.mark.exhaustive
 
 
 @pytest.mark.parametrize(
@@ -35,10 +36,10 @@ slow = pytest.mark.slow
         (jb.UCB(3), SMOOTH, SIZES, 1),
         pytest.param(Quitter(3), COINS, jb.schedules.adaptive(500), 0, marks=slow),
         pytest.param(Quitter(3), SMOOTH, [10] * 50, 2, marks=slow),
-        pytest.param(jb.BIMED(3), SMOOTH, [1] * 500, 0, marks=slow),
-        pytest.param(jb.BIMED(3), SWITCH, SIZES, 1, marks=slow),
+        pytest.param(jb.BIMED(3), SMOOTH, [1] * 500, 0, marks=exhaustive),
+        pytest.param(jb.BIMED(3), SWITCH, SIZES, 1, marks=exhaustive),
         pytest.param(jb.recommended(3), COINS, [10] * 50, 0, marks=slow),
-        pytest.param(jb.Thompson(3), SMOOTH, jb.schedules.adaptive(500), 1, marks=slow),
+        pytest.param(jb.Thompson(3), SMOOTH, jb.schedules.adaptive(500), 1, marks=exhaustive),
         pytest.param(jb.BaSE(3, [50, 150, 300]), COINS, [50, 150, 300], 0, marks=slow),
     ],
 )

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import agent_with, fed, keys, slow_except
+from helpers import agent_with, exhaustive_except, fed, keys
 from jbandits.rules import Fixed, LargestDraw, LeastIndex, Random, Rule
 
 import jbandits as jb
@@ -42,7 +42,9 @@ BROKEN = {
 }
 
 
-@pytest.mark.parametrize("name", slow_except(BROKEN, "short counts"))
+@pytest.mark.parametrize(
+    "name", exhaustive_except(BROKEN, "NaN index", "no arm", quick=["short counts"])
+)
 def test_a_broken_rule_is_refused_by_every_door(name):
     make_rule, cause = BROKEN[name]
     agent = agent_with(make_rule)

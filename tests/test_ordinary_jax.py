@@ -21,6 +21,7 @@ PROGRAMS = int(os.environ.get("JBANDITS_PROGRAMS", "11"))  # one for each form
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("first", range(0, PROGRAMS, 11))
 def test_random_programs_equal_their_eager_forms(first):
     script = Path(__file__).with_name("programs.py")

@@ -47,7 +47,7 @@ def masked_allocations(agent, batch_keys, state, size, mask):
 
 
 @pytest.mark.parametrize(
-    "text", exhaustive_except(TEXTS, "bimed", "recommended", "npts", "base", quick=["ucb"])
+    "text", exhaustive_except(TEXTS, "bimed", "recommended", "base", quick=["ucb"])
 )
 def test_a_masked_arm_gets_no_pull_and_does_not_compete(text):
     for wanted in (12, 300):
@@ -212,8 +212,12 @@ def test_a_tiny_chance_keeps_its_size(wins, losses):
     assert thompson_chances(wins, losses).min() == pytest.approx(exact, rel=0.05)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("text", ["thompson", "thompson:family=gaussian", "npts", "npts:alpha=0.3"])
+@pytest.mark.parametrize(
+    "text",
+    exhaustive_except(
+        ["thompson", "thompson:family=gaussian", "npts", "npts:alpha=0.3"], "thompson", "npts"
+    ),
+)
 def test_probabilities_are_those_of_the_pulls(text):
     agent = names.build(text, 4)
     state = fed(agent, [[0, 1, 1], [1] * 9, [0.5, 0.25] * 5, [1, 0] * 20])

@@ -40,9 +40,7 @@ def greedy_counts(index, pulls, size):
     return counts - pulls
 
 
-@pytest.mark.parametrize(
-    "kind", exhaustive_except(["horizon", "no bound", "drift", "all three"], "all three")
-)
+@pytest.mark.parametrize("kind", exhaustive_except(["horizon", "no bound", "drift", "all three"]))
 def test_each_keeps_the_contract(kind):
     jb.testing.check_agent(jb.recommended(3, **KINDS[kind]))
 

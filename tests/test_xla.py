@@ -11,7 +11,7 @@ import jax.extend
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import keys
+from helpers import exhaustive_except, keys
 
 import jbandits as jb
 from jbandits._xla import lanes, platforms, scatter, spans, sparse
@@ -149,8 +149,7 @@ def test_stored_arrays_keep_their_bits(store):
         np.testing.assert_array_equal(np.signbit(kept), np.signbit(given))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("build", [jb.BIMED, jb.recommended])
+@pytest.mark.parametrize("build", exhaustive_except([jb.BIMED, jb.recommended], jb.BIMED))
 def test_a_large_batch_later_on_changes_no_small_one(build):
     env, sizes = jb.envs.Bernoulli(np.linspace(0.4, 0.6, 9)), [1, 5, 13, 21, 32] * 20
     times = np.cumsum(sizes).tolist()
