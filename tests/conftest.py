@@ -15,6 +15,11 @@ jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 gc.set_threshold(200_000)
 
 
+def pytest_itemcollected(item):
+    if item.get_closest_marker("exhaustive"):
+        item.add_marker("slow")
+
+
 def release_compiled_code():
     """Each kernel holds memory mappings, and Linux allows a process only 65,530 of them."""
     jax.clear_caches()

@@ -23,10 +23,9 @@ def slow_except(cases, *quick):
 
 
 def exhaustive_except(cases, *slow, quick=()):
-    """`slow_except` the `quick` cases, with all others but the `slow` ones `exhaustive` too."""
+    """`slow_except` the `quick` cases, with all others but the `slow` ones `exhaustive`."""
     marks = dict.fromkeys(slow, pytest.mark.slow) | dict.fromkeys(quick, ())
-    others = pytest.mark.slow, pytest.mark.exhaustive
-    return [pytest.param(case, marks=marks.get(case, others)) for case in cases]
+    return [pytest.param(case, marks=marks.get(case, pytest.mark.exhaustive)) for case in cases]
 
 
 def keys(count, seed=0):

@@ -26,8 +26,7 @@ def prior(key):
     return jb.envs.Bernoulli(jax.random.uniform(key, (3,)))
 
 
-slow = pytest.mark.slow
-exhaustive = slow, pytest.mark.exhaustive
+slow, exhaustive = pytest.mark.slow, pytest.mark.exhaustive
 
 
 @pytest.mark.parametrize(

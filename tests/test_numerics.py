@@ -127,7 +127,14 @@ def test_reductions_match_numpy(length):
     np.testing.assert_array_equal([total, least, place], [x.sum(0), x.min(0), x.argmin(0)])
 
 
-@pytest.mark.parametrize("length", [1, 32, 33, 100])
+@pytest.mark.parametrize("length", [8, 11, 83])
+def test_sums_of_several_arrays_have_derivatives(length):
+    x = np.float32(np.random.default_rng(length).integers(-9, 9, (length, 3)))
+    slope = jax.jit(jax.grad(lambda x: sum(reductions.sums([x, x * x])).sum()))(x)
+    np.testing.assert_array_equal(slope, 1 + 2 * x)
+
+
+@pytest.mark.parametrize("length", [1, 64, 65, 100])
 def test_counting_up_to_a_level_is_numpys_search(length):
     rng = np.random.default_rng(length)
     rising, levels = (

@@ -41,12 +41,12 @@ class Pool(NamedTuple):
         """Rising `labels`, of which that of the member drawn by a random word is the least."""
         return jnp.where(self.ranks >= self._reached(word), labels, np.iinfo(labels.dtype).max)
 
-    def drawer(self) -> Callable[[Array], Array]:
-        """A function from random words on a first axis to a member for each."""
-        arms = reductions.positions(self.ranks)
-        places = jnp.where(jnp.diff(self.ranks, axis=0, prepend=0) > 0, self.ranks - 1, len(arms))
-        members = lanes.put_along(arms, places, arms)
-        return lambda words: lanes.take_along(members, self._reached(words) - 1)
+    @classmethod
+    def drawer(cls, members: Array) -> Callable[[Array], Array]:
+        """A function from random words on a first axis to one of the `members` for each."""
+        pool = cls.of(members)
+        listed = lanes.listed(members, pool.ranks)
+        return lambda words: lanes.take_along(listed, pool._reached(words) - 1)
 
 
 def random_weighted(key: Array, chances: Array) -> Array:

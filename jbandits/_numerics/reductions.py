@@ -23,7 +23,7 @@ UNROLLED = 8
 _TRIANGLE = 12
 _BITS, _WORDS = 32, 8  # a mask is packed into at most so many words
 _SCANNED = 32  # entries of a table; in a longer one, indexing is faster than a look at each
-_COUNTED = 128  # the same for a search, which indexes many times
+_COUNTED = 64  # the same for a search, which indexes many times
 _MERGED_ROUNDS = 32  # XLA merges the rounds of one array, and past this length they run slowly
 
 

@@ -62,7 +62,7 @@ def computed_once(value: T) -> T:
 
 
 def jointly(values: T) -> T:
-    """Make XLA compute the arrays of each shape in one kernel, and store them. No derivative.
+    """Make XLA compute the arrays of each shape in one kernel, and store them.
 
     A CPU's kernel has one result unless it is a reduction, so each is reduced with a neutral row.
     That spares work that they share, and a launch and some milliseconds of compiling for each.
@@ -149,8 +149,18 @@ def row(tree: T, number: Array, axis: int = 0) -> T:
 
 
 def with_row(tree: T, number: Array, new: T, axis: int = 0) -> T:
-    put = functools.partial(lax.dynamic_update_index_in_dim, allow_negative_indices=False)
-    return jax.tree.map(lambda x, entry: put(x, entry, number, axis % x.ndim), tree, new)
+    place = functools.partial(lax.dynamic_update_index_in_dim, allow_negative_indices=False)
+    return jax.tree.map(lambda x, entry: place(x, entry, number, axis % x.ndim), tree, new)
+
+
+def take(x: Array, places: Array) -> Array:
+    """`x[places]`, with no time spent on places that are out of range."""
+    return x.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def put(x: Array, places: Array, new: Array) -> Array:
+    """`x` with `new` entries at those places. Places past the end are skipped."""
+    return x.at[places].set(new, mode="drop", wrap_negative_indices=False)
 
 
 def _flat(x: Array, places: Array) -> Array:
@@ -161,10 +171,15 @@ def _flat(x: Array, places: Array) -> Array:
 
 def take_along(x: Array, places: Array) -> Array:
     """Each run's entries at its own `places` on the first axis, with the runs last."""
-    return x.ravel().at[_flat(x, places)].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return take(x.ravel(), _flat(x, places))
 
 
 def put_along(x: Array, places: Array, new: Array) -> Array:
-    """`x` with `new` entries at those places. Places past the end are skipped."""
-    flat = x.ravel().at[_flat(x, places).ravel()]
-    return flat.set(new.ravel(), mode="drop", wrap_negative_indices=False).reshape(x.shape)
+    """`put` at each run's own `places`."""
+    return put(x.ravel(), _flat(x, places).ravel(), new.ravel()).reshape(x.shape)
+
+
+def listed(mask: Array, ranks: Array) -> Array:
+    """The positions that each run's mask has set, and then filler, given their `ranks` from 1."""
+    positions = lax.broadcasted_iota(int, mask.shape, 0)
+    return put_along(positions, jnp.where(mask, ranks - 1, len(mask)), positions)

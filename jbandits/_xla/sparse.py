@@ -54,8 +54,7 @@ class Listing(NamedTuple):
 
         def at_once() -> Listing:
             ranks = jnp.cumsum(mask, dtype=int)
-            places = jnp.where(mask, ranks - 1, len(mask))
-            return cls(scatter.put(empty.positions, places, jnp.arange(len(mask))), ranks[-1])
+            return cls(lanes.listed(mask, ranks), ranks[-1])
 
         empty = cls(jnp.zeros(len(mask), int), jnp.zeros((), int))
         return platforms.either(
@@ -65,7 +64,7 @@ class Listing(NamedTuple):
     def group(self, first: Array, size: int) -> Array:
         """So many positions from the `first` on, filled up with repeats."""
         ranks = jnp.clip(self.length - 1, 0, first + jnp.arange(size))
-        return lanes.computed_once(_take(self.positions, ranks))
+        return lanes.computed_once(lanes.take(self.positions, ranks))
 
     def fold(self, step: Callable[[Array, T], T], start: T, back: bool = False) -> T:
         """Apply `step(position, carry)` to each in turn, or from the `back`."""
@@ -84,14 +83,6 @@ def _in_groups(needed: Array, serve: Callable[[Array, T], T], values: T, size: i
         return serve(listing.group(turn * size, size), values)
 
     return control.fori_loop(0, lax.div(listing.length + size - 1, size), one_group, values)
-
-
-def _take(x: Array, places: Array) -> Array:
-    return x.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def _put(x: Array, places: Array, new: Array) -> Array:
-    return x.at[places].set(new, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _select(needed: Array, new: T, old: T, axis: int) -> T:
@@ -125,7 +116,7 @@ def needed_rows(function: Callable[..., T], one_in: int = 3) -> Callable[..., T]
     function = jax.jit(function)
 
     def each(group: Array, in_tables: Array, *args: Any) -> tuple[Row, T]:
-        rows = Row(group, _take(in_tables, group))
+        rows = Row(group, lanes.take(in_tables, group))
         # With every read of these rows done first, XLA has no reason to copy the others.
         return rows, lanes.computed_once(jax.vmap(lambda row: function(row, *args))(rows))
 
@@ -142,7 +133,7 @@ def needed_rows(function: Callable[..., T], one_in: int = 3) -> Callable[..., T]
     def gathered(size: int, needed: Array, in_tables: Array, values: T, *args: Any) -> T:
         def serve(group: Array, values: T) -> T:
             rows, new = each(group, in_tables, values, *args)
-            return jax.tree.map(lambda x, own: _put(x, rows.place_in(x), own), values, new)
+            return jax.tree.map(lambda x, own: lanes.put(x, rows.place_in(x), own), values, new)
 
         return _in_groups(needed, serve, values, size)
 
@@ -198,11 +189,11 @@ def where_needed(function: Callable[..., Array]) -> Callable[..., Array]:
         def gathered(needed: Array, values: Array, *args: Any) -> Array:
             def serve(group: Array, values: Array) -> Array:
                 own = jax.tree.map(
-                    lambda x: _take(x.ravel(), _flat_places(x, group)), (values, *args)
+                    lambda x: lanes.take(x.ravel(), _flat_places(x, group)), (values, *args)
                 )
                 new = together(*lanes.computed_once(lanes.jointly(own)))
                 places = _flat_places(values, group).ravel()
-                return _put(values.ravel(), places, new.ravel()).reshape(values.shape)
+                return lanes.put(values.ravel(), places, new.ravel()).reshape(values.shape)
 
             return _in_groups(needed, serve, values, _group_size(len(needed)))
 
@@ -233,14 +224,16 @@ def repeat_while(busy: Callable[..., Array], step: Callable[..., T], start: T, *
         def serve(carry: T) -> T:
             size, listing = _group_size(runs), Listing.of(all_busy(carry, *args))
             group, count = listing.group(jnp.array(0), size), listing.length
-            own = jax.tree.map(lambda m, x: _take(x, group) if m else x, tuple(mapped[1:]), args)
+            own = jax.tree.map(
+                lambda m, x: lanes.take(x, group) if m else x, tuple(mapped[1:]), args
+            )
             enough = jnp.where(count > size, size // 2, 0)
             played = control.repeat_while(
                 lambda x: all_busy(x, *own).sum() > enough,
                 lambda x: all_step(x, *own),
-                jax.tree.map(lambda x: _take(x, group), carry),
+                jax.tree.map(lambda x: lanes.take(x, group), carry),
             )
-            return jax.tree.map(lambda x, new: _put(x, group, new), carry, played)
+            return jax.tree.map(lambda x, new: lanes.put(x, group, new), carry, played)
 
         return _gathered_or(
             lambda _, start: jax.vmap(alone, axes)(start, *args),

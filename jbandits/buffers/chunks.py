@@ -19,7 +19,7 @@ Source = Callable[[Array, Array], Array]
 
 MAX_WIDTH = 1024
 _DRAWN = 128
-_FITTED, _ROUND = 32, 8  # wider chunks have round widths, which more schedules share
+_ROUND = 8  # chunks have round widths, which more schedules share
 _JOINED = 4  # drawn chunks that an accelerator takes as one, to report less often to the host
 
 
@@ -58,9 +58,8 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, sizes: Any) -> "Layout":
-        most = int(np.max(sizes, initial=1))
-        width = most if most <= _FITTED else int(_even_width(np.maximum(sizes, 1)).max())
-        return cls(width, single=most <= _DRAWN)
+        sizes = np.maximum(sizes, 1)
+        return cls(int(_even_width(sizes).max()), single=bool(sizes.max() <= _DRAWN))
 
 
 @lanes.runs_last

@@ -25,12 +25,15 @@ class SizeRange(NamedTuple):
     layout: Layout = Layout()
 
     @classmethod
-    def of(cls, sizes: Any) -> "SizeRange":
+    def of(cls, sizes: Any, chunked: bool = False) -> "SizeRange":
+        """Unless rewards are `chunked`, all sizes past `WALKED` share one program."""
         if checks.traced(sizes):
             return ANY_SIZE
         least, most = np.min(sizes, where=sizes > 0, initial=_STEPS[-1]), np.max(sizes, initial=1)
         step = max(step for step in _STEPS if step <= min(least, most))
-        return cls(step, int(most) if most <= WALKED else None)
+        if most <= WALKED:
+            return cls(step, int(most), Layout(int(most), single=True))
+        return cls(step, None, Layout.of(sizes) if chunked else Layout())
 
     @classmethod
     def around(cls, size: Any) -> "SizeRange":

@@ -7,7 +7,6 @@ import numpy as np
 from jax import Array
 
 from jbandits._base import checks
-from jbandits.buffers.chunks import Layout
 from jbandits.core.agent import Agent
 from jbandits.core.counting import ANY_SIZE, SizeRange
 from jbandits.core.state import State
@@ -30,13 +29,7 @@ class Schedule(NamedTuple):
     inside: checkpoints.Inside | None = None
 
     def size_range(self, env: Environment) -> SizeRange:
-        if self.sizes is None:
-            return ANY_SIZE
-        known = SizeRange.of(self.sizes)
-        # Rewards that come as counts need no chunks, so all larger sizes share one program.
-        if checks.traced(self.sizes) or (tallied(env) and known.most is None):
-            return known
-        return known._replace(layout=Layout.of(self.sizes))
+        return ANY_SIZE if self.sizes is None else SizeRange.of(self.sizes, not tallied(env))
 
 
 def check_schedule(

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jbandits._base import checks
 from jbandits._numerics import reductions, streams
 from jbandits._xla import control, lanes
-from jbandits.buffers.chunks import Layout
 from jbandits.core import calls, faults, steps
 from jbandits.core.agent import Agent
 from jbandits.core.counting import ANY_SIZE, SizeRange
@@ -213,6 +213,6 @@ def _run_traced_sizes(*problem: Any, delay: int) -> tuple[Trace, Array | None]:
     """Code that is ready for any size is about twice as slow on small batches."""
     small, large = (
         functools.partial(run, *problem, delay=delay, sizes=sizes)
-        for sizes in (SizeRange(1, lanes.VECTOR, Layout.of(lanes.VECTOR)), ANY_SIZE)
+        for sizes in (SizeRange.of(np.array([1, lanes.VECTOR])), ANY_SIZE)
     )
     return control.cond(control.highest(problem[3].sizes) <= lanes.VECTOR, small, large)

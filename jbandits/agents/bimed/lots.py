@@ -57,11 +57,11 @@ def single_pulls(
     taken: Array, rule: Batch, key: Array, first: Array, count: Array, most: int
 ) -> Array:
     """Follow the rule for `count` pulls, and at `most` so many."""
-    lots = _Lots(rule, *lanes.jointly([Pool.of(first), Pool.of(rule.leaders)]))
     if len(taken) < MANY_ARMS:
+        lots = _Lots(rule, *lanes.jointly([Pool.of(first), Pool.of(rule.leaders)]))
         return walk.pulls(lots, key, taken, count, most)[1]
 
-    draw_firsts, draw_leaders = lots.first.drawer(), lots.leaders.drawer()
+    draw_firsts, draw_leaders = Pool.drawer(first), Pool.drawer(rule.leaders)
 
     def block(number: Array, taken: Array) -> Array:
         pulls = positions(jnp.zeros((_SHORTLISTED, *key.shape)))
