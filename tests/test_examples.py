@@ -33,7 +33,6 @@ def test_sweep():
     assert len(np.unique(regret)) == 9
 
 
-@pytest.mark.slow
 @pytest.mark.exhaustive
 def test_standard_figure(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -20,7 +20,6 @@ COINS = jb.envs.Bernoulli([0.2, 0.5, 0.8])
 PROGRAMS = int(os.environ.get("JBANDITS_PROGRAMS", "11"))  # one for each form
 
 
-@pytest.mark.slow
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("first", range(0, PROGRAMS, 11))
 def test_random_programs_equal_their_eager_forms(first):

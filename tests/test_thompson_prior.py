@@ -132,7 +132,6 @@ def test_a_bad_prior_names_its_cause(options, cause):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"prior": 0.5}, {"prior": (0.5, 1), "family": "gaussian"}])
 def test_it_keeps_the_contract(options):
     jb.testing.check_agent(jb.Thompson(3, **options), sizes=[5, 100])
