@@ -15,6 +15,7 @@ from logs import workbook
 
 import jbandits as jb
 from jbandits import cli
+from jbandits.cli import problems
 from jbandits.simulation.many_runs import Simulation
 from jbandits.simulation.results import join
 from jbandits.workbench import storage
@@ -66,6 +67,17 @@ def test_unbounded_rewards_need_no_bound(run):
     assert recommended["regret"] < uniform["regret"] / 5
     [own] = rows(run, f"{DATA} --where arm!=c --agents recommended")
     assert own["means"] == pytest.approx({"a": 8 / 3, "b": 1})
+
+
+@pytest.mark.parametrize(
+    ("env", "means", "deviation"),
+    [("gaussian:sigma=3", "0,1", 3), ("poisson", "64,100", 10), ("exponential", "0.25,0.5", 0.5)],
+)
+def test_agents_get_the_scale_of_unbounded_arms(env, means, deviation):
+    problem = problems.simulated(env, means, None, None, 100, None, None)
+    texts = ["ucb", "base", "imed:family=gaussian", "ucb:range=7"]
+    ucb, base, imed, own = (agent for agent, _ in problems.agents(texts, problem).values())
+    assert [ucb.range, base.range, imed.sigma, own.range] == [deviation] * 3 + [7]
 
 
 def test_files_are_saved_before_anything_is_printed(run, monkeypatch):
