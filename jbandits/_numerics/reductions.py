@@ -6,7 +6,7 @@ a few entries. The fixed order also keeps sums accurate, and the same for any nu
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -175,11 +175,29 @@ def look_up(table: Array, places: Array) -> Array:
     if len(table) > _SCANNED:
         return table.at[places].get(mode="clip", wrap_negative_indices=False)
     places = jnp.minimum(places, len(table) - 1)
-    entries = [lax.broadcast(x, places.shape) for x in jnp.unstack(table)]
-    for bit in range((len(table) - 1).bit_length()):  # each bit of a place halves the entries
-        odd, pairs = places & (1 << bit) > 0, zip(entries[::2], entries[1::2], strict=False)
+    bits = [places & (1 << bit) > 0 for bit in range((len(table) - 1).bit_length())]
+    return _selected(jnp.unstack(table), bits, places.shape)
+
+
+def _selected(table: Iterable[Any], bits: Sequence[Array], shape: tuple[int, ...]) -> Array:
+    """The entry at the place that has these `bits`, lowest first. Each halves the entries."""
+    entries = [lax.broadcast(x, shape) for x in table]
+    for odd in bits:
+        pairs = zip(entries[::2], entries[1::2], strict=False)
         entries = [lax.select(odd, b, a) for a, b in pairs] + entries[len(entries) & ~1 :]
     return entries[0]
+
+
+def bracket(edges: np.ndarray, x: Array) -> tuple[Array, Array, Array]:
+    """Which of 2^n intervals between rising `edges` holds each `x`, and its two ends."""
+    edges, bits, half = edges.astype(x.dtype), list[Array](), len(edges)
+    number, low, high = 0, *edges[[0, -1]]
+    while half := half // 2:
+        middle = _selected(edges[half :: 2 * half], bits, x.shape)
+        bits.insert(0, above := x >= middle)
+        number += jnp.where(above, half, 0)
+        low, high = jnp.where(above, middle, low), jnp.where(above, high, middle)
+    return number, low, high
 
 
 def sums_by(parts: Sequence[Array], groups: Array, count: int) -> Arrays:

@@ -39,20 +39,15 @@ _ORIGINS = np.concatenate([[-1.0], _EDGES[2 : _HIGHER_BINS + 1], _EDGES[_HIGHER_
 @lanes.runs_last
 def _locate(positions: Array) -> tuple[Array, Array]:
     """Each position's bin, and its offset there."""
-    higher = positions < 0
-    depth = jnp.sqrt(abs(compensated.finite_log1p(lanes.at_least(positions, 2**-24 - 1))))
-    steps = jnp.floor(depth * jnp.where(higher, 1 / _HIGHER_STEP, 1 / _LOWER_STEP))
-    bins = jnp.where(higher, _HIGHER_BINS - 1 - steps, _HIGHER_BINS + steps)
-    bins = lanes.computed_once(jnp.clip(bins.astype(int), 0, BINS - 1))
-    return bins, lanes.computed_once(positions - look_up(jnp.asarray(_ORIGINS, float), bins))
+    bins, low, high = reductions.bracket(_EDGES, positions)
+    return lanes.jointly((bins, positions - jnp.where((positions < 0) & (bins > 0), high, low)))
 
 
-def _moments(weights: Array, offsets: Array) -> Array:
+def _moments(offsets: Array, weights: Array | None = None) -> Array:
     """The weighted powers 0 to 3. Stacking them would take six times as long."""
     order, offsets = np.array(range(4), ndmin=offsets.ndim + 1), offsets[..., None]
-    return (
-        weights[..., None] * jnp.where(order % 2, offsets, 1) * jnp.where(order > 1, offsets**2, 1)
-    )
+    powers = jnp.where(order % 2, offsets, 1) * jnp.where(order > 1, offsets**2, 1)
+    return powers if weights is None else weights[..., None] * powers
 
 
 _add_moments = scatter.adding(_moments)
@@ -95,12 +90,13 @@ class Bins(NamedTuple):
         """Which arms' means have left the narrowest bins."""
         return abs(means - self.centre) > 0.15 * self.unit
 
-    def add(self, arms: Array, rewards: Array, weights: Array) -> "Bins":
-        """Add weighted rewards to the bins of every arm. Arms past the end are skipped."""
+    def add(self, arms: Array, rewards: Array, kept: Array, *weights: Array) -> "Bins":
+        """Add the `kept` rewards, with `weights` if any are given, to the bins of every arm."""
         positions = (look_up(self.centre, arms) - rewards) / look_up(self.unit, arms)
-        positions, weights = lanes.stored((jnp.where(weights > 0, positions, 0), weights))
-        bins, offset = _locate(positions)
-        recent = _add_moments(lax.collapse(self.recent, 0, 2), arms * BINS + bins, weights, offset)
+        arms, positions = lanes.stored((jnp.where(kept, arms, len(self.centre)), positions))
+        bins, offsets = _locate(positions)
+        table = lax.collapse(self.recent, 0, 2)
+        recent = _add_moments(table, arms * BINS + bins, offsets, *weights)
         return self._replace(recent=recent.reshape(self.recent.shape))
 
     def settle(self) -> "Bins":

@@ -77,8 +77,8 @@ class History(Buffer):
 
 def _bin(bins: Bins, binned: Array, chunk: Chunk) -> Bins:
     """Add the rewards of the arms that are `binned`."""
-    weights = jnp.where(look_up(binned, chunk.arms), chunk.repeats.astype(float), 0)
-    return bins.add(chunk.arms, chunk.rewards, weights)
+    weights = [chunk.repeats.astype(float)] if chunk.weighted else []
+    return bins.add(chunk.arms, chunk.rewards, look_up(binned, chunk.arms), *weights)
 
 
 def _store(raw: Array, before: Array, chunk: Chunk) -> Array:
@@ -146,7 +146,7 @@ def _recentre(row: Row, bins: Bins, sums: Sums, raw: Array, means: Array, bounds
     arm = _Arm(sums, bins, raw, row)
 
     def absorb(new: Bins, values: Array, weights: Array) -> Bins:
-        return new.add(jnp.zeros(POINTS, int), values, weights).settle()
+        return new.add(jnp.zeros(POINTS, int), values, weights > 0, weights).settle()
 
     new = Bins.empty(1)._replace(centre=control.kept_apart(mean)[None], bound=bound[None])
     new = arm.fold_later_blocks(absorb, absorb(new, *arm.first_block()))
