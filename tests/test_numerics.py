@@ -145,6 +145,16 @@ def test_counting_up_to_a_level_is_numpys_search(length):
     np.testing.assert_array_equal(jax.jit(reductions.count_up_to)(rising, levels).T, expected)
 
 
+@pytest.mark.parametrize("intervals", [2, 8, 32])
+def test_a_bracket_is_that_of_numpys_search(intervals):
+    rng = np.random.default_rng(intervals)
+    edges = np.float32(np.sort(rng.normal(size=intervals + 1)))
+    x = np.float32([*edges, *np.nextafter(edges, -np.inf), *rng.normal(size=99), -1e30, 1e30])
+    number = np.searchsorted(edges[1:-1], x, "right")
+    found = jax.jit(lambda x: reductions.bracket(edges, x))(x)
+    np.testing.assert_array_equal(found, [number, edges[number], edges[number + 1]])
+
+
 @pytest.mark.parametrize("length", [1, 7, 32, 33, 64, 100, 256, 257])
 def test_ranks_count_the_entries_set(length):
     mask = np.random.default_rng(length).random((length, 20)) < np.linspace(0, 1, 20)

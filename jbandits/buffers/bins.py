@@ -32,15 +32,18 @@ _EDGES = np.concatenate(
         [np.inf],
     ]
 )
-# Moments are taken about the edge nearer the centre, or about the bound in the bin that holds it.
-_ORIGINS = np.concatenate([[-1.0], _EDGES[2 : _HIGHER_BINS + 1], _EDGES[_HIGHER_BINS:-1]])
+
+
+def _origin(low: Array, high: Array) -> Array:
+    """A bin's moments are about its edge nearer the centre, or about the bound if it holds that."""
+    return jnp.where((high <= 0) & (low > -1), high, low)
 
 
 @lanes.runs_last
 def _locate(positions: Array) -> tuple[Array, Array]:
     """Each position's bin, and its offset there."""
     bins, low, high = reductions.bracket(_EDGES, positions)
-    return lanes.jointly((bins, positions - jnp.where((positions < 0) & (bins > 0), high, low)))
+    return lanes.jointly((bins, positions - _origin(low, high)))
 
 
 def _moments(offsets: Array, weights: Array | None = None) -> Array:
@@ -110,11 +113,9 @@ class Bins(NamedTuple):
         middle, radius, lean, held = lanes.computed_once(  # twice over, for a bin's two points
             [jnp.concatenate([x, x]) for x in lanes.jointly(_gauss_rules(moments))]
         )
-        origins, lowest, highest = (
-            jnp.asarray(np.tile(table, 2), float) for table in (_ORIGINS, _EDGES[:-1], _EDGES[1:])
-        )
+        low, high = (jnp.asarray(np.tile(ends, 2), float) for ends in (_EDGES[:-1], _EDGES[1:]))
         sides = jnp.asarray(np.repeat([-1, 1], BINS), float)
-        positions = jnp.clip(origins + (middle + sides * radius), lowest, highest)
+        positions = jnp.clip(_origin(low, high) + (middle + sides * radius), low, high)
         weights = held / 2 * jnp.maximum(1 - sides * lean, 0)
 
         # Stretch the distances to the bound by what rounding took from the mean.

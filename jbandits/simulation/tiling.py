@@ -20,7 +20,7 @@ _CPU_TILES = (32, 1040)  # the least and most that the cache may limit a tile to
 # There are few sizes, so that compiled code is reused.
 _BASES = (256, 288, 320, 352, 384, 448)
 _SIZES = np.array(
-    [1, 2, 4, 8, 16, 32, 48, 64, 80, 96, 128, 160, 192, 208, 240]
+    [1, 2, 4, 8, *range(16, 256, 16)]
     + [lanes.vector_length(base << power) for power in range(12) for base in _BASES]
 )
 _FEW_RUNS = 2  # for each worker; so few take less time one after another
