@@ -20,6 +20,7 @@ from jbandits.buffers.sums import Sums
 from jbandits.stats import kinf as solver
 
 T = TypeVar("T")
+_Block = tuple[Array, Array]  # values and weights
 
 _SETTLE_EVERY = 4096
 _MANY_ARMS = 256
@@ -106,50 +107,53 @@ def _store(raw: Array, before: Array, chunk: Chunk) -> Array:
 
 
 class _Arm(NamedTuple):
-    """One arm of a history. Its raw rewards stay in their table, and are read a block at a time."""
+    """One arm of a history. Its bins and raw rewards stay in their tables until they are needed."""
 
     sums: Sums
     bins: Bins
     raw: Array
     row: Row
 
-    def raw_block(self, number: Any) -> tuple[Array, Array]:
-        """The values and weights of one block of raw rewards."""
+    def raw_block(self, number: Any) -> _Block:
         capacity, count = self.raw.shape[1], self.sums.count
         width = min(POINTS, capacity)
         start = jnp.minimum(number * POINTS, capacity - width)
         corner = self.row.in_tables, start
         values = lax.dynamic_slice(self.raw, corner, (1, width), allow_negative_indices=False)
         slots = start + jnp.arange(POINTS)
-        filled = (number * POINTS <= slots) & (slots < count) & (count <= capacity)
+        filled = (number * POINTS <= slots) & (slots < count) & ~self.binned
         return jnp.pad(values[0], (0, POINTS - width)), filled.astype(float)
 
-    def first_block(self) -> tuple[Array, Array]:
-        """The first raw rewards, or the points that stand for all of them."""
-        raw, binned = self.raw_block(0), self.bins.points(self.sums)
-        fits = self.sums.count <= self.raw.shape[1]
-        return jnp.where(fits, raw[0], binned[0]), jnp.where(fits, raw[1], binned[1])
+    @property
+    def binned(self) -> Array:
+        return self.sums.count > self.raw.shape[1]
 
     def fold_later_blocks(self, step: Callable[..., T], start: T) -> T:
         """Fold `step` over the values and weights of the other blocks that it fills."""
         capacity, count = self.raw.shape[1], self.sums.count
         if capacity <= POINTS:
             return start
-        blocks = control.highest(jnp.where(count <= capacity, -(-count // POINTS), 1))
+        blocks = control.highest(jnp.where(self.binned, 1, -(-count // POINTS)))
         return control.fori_loop(1, blocks, lambda n, x: step(x, *self.raw_block(n)), start)
+
+
+def _or_points(first: _Block, arm: _Arm) -> _Block:
+    """An arm's `first` raw rewards, or the points that stand for all of them."""
+    points = arm.row.of(arm.bins).points(arm.sums)
+    return jax.tree.map(functools.partial(jnp.where, arm.binned), points, first)
 
 
 @functools.partial(sparse.needed_rows, one_in=64)
 def _recentre(row: Row, bins: Bins, sums: Sums, raw: Array, means: Array, bounds: Array) -> Bins:
     """Bin an arm's points afresh, around its new mean."""
-    sums, bins, mean, bound = row.of((sums, bins, means, bounds))
+    sums, mean, bound = row.of((sums, means, bounds))
     arm = _Arm(sums, bins, raw, row)
 
     def absorb(new: Bins, values: Array, weights: Array) -> Bins:
         return new.add(jnp.zeros(POINTS, int), values, weights > 0, weights).settle()
 
     new = Bins.empty(1)._replace(centre=control.kept_apart(mean)[None], bound=bound[None])
-    new = arm.fold_later_blocks(absorb, absorb(new, *arm.first_block()))
+    new = arm.fold_later_blocks(absorb, absorb(new, *_or_points(arm.raw_block(0), arm)))
     return jax.tree.map(lambda x: x[0], new)
 
 
@@ -157,13 +161,14 @@ def _recentre(row: Row, bins: Bins, sums: Sums, raw: Array, means: Array, bounds
 def _solve(
     row: Row, _: solver.Solution, history: History, thresholds: Array, bounds: Array
 ) -> solver.Solution:
-    sums, bins, threshold, bound = row.of((history.sums, history.bins, thresholds, bounds))
-    arm, share = _Arm(sums, bins, history.raw, row), 1 / sums.count.astype(float)
+    sums, threshold, bound = row.of((history.sums, thresholds, bounds))
+    arm, share = _Arm(sums, history.bins, history.raw, row), 1 / sums.count.astype(float)
 
     def over(values: Array, weights: Array) -> solver.Expectation:
         return solver.over_points(solver.shortfalls(values, threshold, bound), weights * share)
 
-    over_first = over(*arm.first_block())
+    # An arm that is far behind has few rewards in every run, so whole groups skip the bins.
+    over_first = over(*control.if_any(arm.binned, _or_points, arm.raw_block(0), arm))
 
     def expect(terms: solver.Terms, dual: Array) -> tuple[Array, ...]:
         def add(totals: compensated.Pair, values: Array, weights: Array) -> compensated.Pair:
