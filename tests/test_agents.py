@@ -32,9 +32,7 @@ KL = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", exhaustive_except(names.NAMES, "bimed", "recommended", quick=["uniform"])
-)
+@pytest.mark.parametrize("name", exhaustive_except(names.NAMES, "bimed", quick=["uniform"]))
 def test_every_agent_keeps_the_contract(name):
     sizes = jb.schedules.baba(3, 700) if name == "baba" else [5, 0, 40, 150]
     support = {"support": (0, 1)} if name in ("recommended", "imed", "npts", "med") else {}
@@ -233,7 +231,7 @@ def test_an_agent_refuses_what_it_cannot_handle(call, cause):
         call()
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("row", "horizon", "runs"),
     [(0, 20_000, 256), (2, 20_000, 16), (4, 1000, 1024), (5, 1000, 1024)],
@@ -245,7 +243,7 @@ def test_published_regrets(row, horizon, runs):
     assert_same_mean(regrets, paper[horizon], 0.0125 * paper[horizon], 1)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("family", ["bernoulli", "kinf"])
 @pytest.mark.parametrize("rewards", [10_000, 1_000_000])
 def test_klucb_tells_means_near_the_bound_apart(family, rewards):

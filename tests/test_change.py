@@ -50,7 +50,7 @@ def test_a_late_reward_is_that_of_the_time_of_its_pull(later, delay):
     assert state.means[0] == pytest.approx((40 + 5 * 20) / 60)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_equal_pieces_play_as_the_steady_environment():
     for env in (FIRST, jb.envs.Beta([2.0, 3.0], 2.0)):
         steady, pieces = (

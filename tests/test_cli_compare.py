@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+from helpers import exhaustive_except
 from logs import workbook
 
 import jbandits as jb
@@ -99,7 +100,7 @@ def test_an_agent_may_name_its_own_schedule(run):
     assert run(f"{line} --format latex").out.count("uniform") == 2
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_delta_asks_for_the_best_arm(run):
     line = "compare --means 0.4,0.6 --delta 0.05 --runs 16"
     [own] = rows(run, line)
@@ -231,8 +232,7 @@ def test_bad_input_gets_one_line(run, line, message):
     assert Path("log.csv").read_text() == LOG
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-@pytest.mark.slow
+@pytest.mark.parametrize("stop", exhaustive_except([signal.SIGKILL, signal.SIGINT], signal.SIGINT))
 def test_an_interrupted_command_goes_on_to_the_same_result(run, tmp_path, monkeypatch, stop):
     monkeypatch.setenv("JBANDITS_CACHE", str(tmp_path / "cache"))
     line = "compare --means 0.5,0.6 --agents bimed --horizon 40000 --runs 8000 --format json"

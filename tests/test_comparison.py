@@ -126,7 +126,7 @@ def test_default_checkpoints_hold_the_ends_of_few_batches():
     assert times.tolist() == [37, 200, 400, 600, 800, 1000]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_schedules_and_numbers_of_arms_are_swept_together(tmp_path):
     played, alone = [], {"alone": (jb.Uniform, lambda horizon: [horizon])}
     envs = {2: ENV, 3: jb.envs.Bernoulli([0.0, 0.5, 1.0])}
@@ -152,7 +152,7 @@ def test_schedules_and_numbers_of_arms_are_swept_together(tmp_path):
     assert titles == ["number of arms: 2", "number of arms: 3"]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_each_agent_may_sweep_schedules_of_its_own():
     early, late = {2: [20, 180], 3: [10, 20, 170]}, {3: [30, 30, 140], 2: [30, 170]}
     agents = {"early": (jb.BaSE, early), "late": (jb.BaSE, late), "steady": jb.Uniform}

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import slow_except
+from helpers import exhaustive_except
 
 import jbandits as jb
 
@@ -22,7 +22,9 @@ WITH_CODE = [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))]
 QUICK = [ROOT / "docs" / name for name in ("bimed.md", "files.md", "statrl.md", "verdicts.md")]
 
 
-@pytest.mark.parametrize("page", slow_except(WITH_CODE, *QUICK), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", exhaustive_except(WITH_CODE, ROOT / "README.md", quick=QUICK), ids=lambda p: p.name
+)
 def test_code_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

@@ -58,7 +58,7 @@ def test_klinf_gradient():
     assert -dual.fun == pytest.approx(np.log(20) / len(rewards), rel=1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_from_statrl():
     pytest.importorskip("statrl.settings.bandits.stochastic.batch.interaction")
     example = run("from_statrl")
@@ -83,7 +83,7 @@ def assert_saved(path, expected):
             np.testing.assert_array_equal(saved[name], array, err_msg=name)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_two_hosts_give_the_result_of_one(on_one_device, tmp_path):
     with socket.socket() as spare:
         spare.bind(("127.0.0.1", 0))
@@ -124,7 +124,7 @@ assert fixed.pulls.shape == (3, 3) and (fixed.pulls[:, 2] > 170).all()
     assert_saved(tmp_path / "out.npz", on_one_device)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_users_vmap_can_be_sharded_over_two_devices():
     code = """
 import jax, numpy as np, jbandits as jb

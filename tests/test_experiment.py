@@ -48,7 +48,7 @@ def test_a_pending_reward_is_a_pull_but_no_observation():
     assert column(plan(tied, agent="recommended")) == [80, 120, 0]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_batch_is_that_of_the_agent_on_the_exact_history():
     seen = CLOSE.dropna()
     agent = jb.IMED(3, capacity=128)
@@ -71,7 +71,7 @@ def test_a_users_own_agent():
         plan(CLEAR, agent=Thirds(2))
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("agent", ["recommended", "npts", "ucb"])
 def test_a_named_agent_needs_no_bound(agent):
     log = CLEAR.assign(y=CLEAR["y"] * 70 - 5)

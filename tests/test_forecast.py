@@ -20,7 +20,7 @@ def forecast(means=None, **options):
     return plan_experiment(means, **{"size": 5000, "batches": 8, "runs": RUNS} | options)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("binary", [True, False])
 @jax.enable_x64(True)
 def test_the_simulated_agent_does_what_next_batch_says(binary):
@@ -76,7 +76,7 @@ def test_minimizing_mirrors_and_a_delay_postpones():
     assert late.tolist() == pytest.approx([0, 0, *usual["verdict"][8:14]], abs=0.05)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_margin_ends_an_experiment_between_equals_and_is_seldom_wrong():
     options = {"margin": 0.02, "control": "old", "arms": ["old", "new"]}
     assert forecast([0.2, 0.2], **options).summary["verdict"].min() > 0.95

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import allocations, exact_kinf, fed, keys, reference, slow_except
+from helpers import allocations, exact_kinf, exhaustive_except, fed, keys, reference, slow_except
 from scipy.optimize import minimize_scalar
 from scipy.special import rel_entr
 
@@ -146,7 +146,7 @@ def test_shares_follow_the_chances_of_being_best():
         np.testing.assert_allclose(shares, plain / plain.sum(), atol=2e-3)
 
 
-@pytest.mark.parametrize("name", slow_except(AGENTS, "TrackAndStop", "Contenders"))
+@pytest.mark.parametrize("name", exhaustive_except(AGENTS, quick=["TrackAndStop", "Contenders"]))
 def test_masked_arms_get_nothing_in_any_state(name):
     agent, rng = AGENTS[name], np.random.default_rng(0)
     for _ in range(60):
@@ -231,7 +231,7 @@ def test_garivier_and_kaufmanns_pulls():
     assert result.pulls.sum(axis=1).mean() == pytest.approx(4052, rel=0.08)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("agent", [jb.TrackAndStop(4), jb.EBTCI(4)], ids=["TrackAndStop", "EBTCI"])
 @pytest.mark.parametrize("means", [[0.5, 0.499, 0.499, 0.499], [2e-3, 19e-4, 1e-3, 5e-4]])
 def test_wrong_stops_are_rarer_than_delta_with_late_rewards(agent, means):
@@ -248,7 +248,7 @@ def test_the_default_threshold_keeps_well_within_delta_on_a_tie():
     assert stops / 2 < 0.08
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_kasy_and_sautmanns_regret():
     case = reference("exploration_sampling")[1]
     env, sizes = Bernoulli(case["means"]), [case["size"]] * case["waves"]
@@ -258,7 +258,7 @@ def test_kasy_and_sautmanns_regret():
     assert play(ours, env, sizes, 100_000).simple_regret.mean() < 1.07 * regret  # 3 standard errors
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_che_and_namkoongs_regret():
     def prior(key):
         return Bernoulli(jax.random.beta(key, 100, 100, (10,)))

@@ -113,7 +113,7 @@ def test_a_rule_of_the_wrong_form_is_refused(make_rule, cause):
         agent.allocate(KEY, agent.init(), 5)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "remember",
     [

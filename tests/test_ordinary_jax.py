@@ -36,7 +36,7 @@ def test_large_continuous_batches_work_under_shard_map():
     np.testing.assert_allclose(jax.jit(each)(keys), jax.jit(runs)(keys), rtol=1e-6)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_batch_and_a_simulation_may_be_sharded_in_any_way():
     code = """
 import jax, jax.numpy as jnp, jbandits as jb
@@ -124,7 +124,7 @@ def test_simulate_works_under_the_callers_settings(setting, value):
     assert seen == {value}
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_simulate_can_be_stepped_through_without_jit():
     with jax.disable_jit():
         assert jb.simulate(jb.Uniform(3), COINS, [3], runs=1, checkpoints=1).pulls.sum() == 3

@@ -45,7 +45,7 @@ def test_an_arm_with_no_reward_has_kinf_0_in_every_buffer(agent, shift):
     "env",
     [
         jb.envs.Bernoulli([0.3, 0.5, 0.7]),
-        pytest.param(jb.envs.Beta([2, 3, 4], [3, 3, 3]), marks=pytest.mark.slow),
+        pytest.param(jb.envs.Beta([2, 3, 4], [3, 3, 3]), marks=pytest.mark.exhaustive),
     ],
     ids=["counts", "bins"],
 )

@@ -46,9 +46,7 @@ def masked_allocations(agent, batch_keys, state, size, mask):
     return jax.vmap(lambda key: agent.allocate(key, state, size, available=mask)[0])(batch_keys)
 
 
-@pytest.mark.parametrize(
-    "text", exhaustive_except(TEXTS, "bimed", "recommended", "base", quick=["ucb"])
-)
+@pytest.mark.parametrize("text", exhaustive_except(TEXTS, "bimed", "base", quick=["ucb"]))
 def test_a_masked_arm_gets_no_pull_and_does_not_compete(text):
     for wanted in (12, 300):
         agent, size = build(text, 5, wanted)
@@ -215,7 +213,7 @@ def test_a_tiny_chance_keeps_its_size(wins, losses):
 @pytest.mark.parametrize(
     "text",
     exhaustive_except(
-        ["thompson", "thompson:family=gaussian", "npts", "npts:alpha=0.3"], "thompson", "npts"
+        ["thompson", "thompson:family=gaussian", "npts", "npts:alpha=0.3"], "thompson"
     ),
 )
 def test_probabilities_are_those_of_the_pulls(text):
@@ -234,7 +232,7 @@ def test_only_independent_draws_have_probabilities():
         jb.UCB(2).probabilities(jb.UCB(2).init())
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_once_a_batch_work_happens_once_a_batch():
     agent = agent_with(
         lambda state, size: jb.rules.Random(jnp.ones(3, bool)),

@@ -4,7 +4,7 @@ import chex
 import jax
 import numpy as np
 import pytest
-from helpers import exact_kinf, exhaustive_except, fed, reference, slow_except
+from helpers import exact_kinf, exhaustive_except, fed, reference
 
 import jbandits as jb
 from jbandits.agents import names
@@ -116,7 +116,7 @@ def test_each_splits_evenly_what_it_cannot_tell_apart(kind):
     np.testing.assert_allclose(counts, 2**31 / 3, rtol=1e-4)
 
 
-@pytest.mark.parametrize("kind", slow_except(KINDS, "all three"))
+@pytest.mark.parametrize("kind", exhaustive_except(KINDS, quick=["all three"]))
 def test_a_masked_arm_plays_no_part(kind):
     three, two = (jb.recommended(arms, **KINDS[kind] | {"horizon": None}) for arms in (3, 2))
     for histories in random_histories(np.random.default_rng(3), 4):
@@ -139,7 +139,7 @@ def test_counts_of_values_and_the_rewards_themselves_give_the_same_batch():
     assert np.count_nonzero(counts[0]) > 1
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("horizon", [None, 10**7])
 def test_it_does_not_lock_in(horizon):
     agents, env = (jb.recommended(2, horizon=horizon), jb.IMED(2)), Bernoulli([0.5, 0.6])
@@ -147,7 +147,7 @@ def test_it_does_not_lock_in(horizon):
     assert ours < 1.05 * imed
 
 
-@pytest.mark.parametrize("number", slow_except(range(4), 1))
+@pytest.mark.parametrize("number", exhaustive_except(range(4), quick=[1]))
 def test_with_a_horizon_it_is_near_the_exact_optimum(number):
     case = reference("bayes")[number]
     agent = jb.recommended(2, horizon=sum(case["sizes"]))
@@ -179,7 +179,7 @@ def test_a_saved_state_opens_whole(kind, tmp_path):
     chex.assert_trees_all_equal(jb.storage.load_state(agent, tmp_path / "state.npz"), state)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("means", [[0.15, 0.25, 0.85], [0.1, 0.9, 0.5]])
 def test_it_costs_no_more_than_imed_where_the_best_arm_is_plain(means):
     agents, sizes = (jb.recommended(3), jb.IMED(3)), jb.schedules.exp(10_000)
@@ -187,7 +187,7 @@ def test_it_costs_no_more_than_imed_where_the_best_arm_is_plain(means):
     assert ours < imed
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_with_no_bound_it_matches_an_agent_that_is_told_sigma():
     env, sizes = Gaussian([-3e5, -3e5 + 20, -3e5 + 50], 40.0), [25] * 200
     agents = jb.recommended(3, None), jb.IMED(3, family="gaussian", sigma=40.0)
@@ -201,7 +201,7 @@ def test_with_no_bound_one_bad_reward_does_not_write_an_arm_off():
     assert agent.allocate(KEY, state, 100)[0][1] > 0
 
 
-@pytest.mark.parametrize("bound", slow_except([1.0, None], 1.0))
+@pytest.mark.parametrize("bound", exhaustive_except([1.0, None], quick=[1.0]))
 def test_with_drift_it_follows_the_best_arm_and_pays_little_if_that_stays(bound):
     phases = [Bernoulli(np.roll([0.3, 0.5, 0.7], turn)) for turn in range(4)]
     agent, sizes = jb.recommended(3, bound, drift=True), [25] * 480

@@ -69,7 +69,7 @@ def decisions(agent, batch_keys, state, most):
     return jax.vmap(lambda key: agent.decide(key, state, most)[0].counts)(batch_keys)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_batched_thompson_needs_few_batches_for_little_more_regret():
     env, sizes = jb.envs.Bernoulli([0.8, 0.9]), jb.schedules.adaptive(20_000)
     result = jb.simulate(jb.BatchedThompson(2), env, sizes, 2000)

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_same_law, exhaustive_except, keys
+from helpers import assert_same_law, keys
 
 import jbandits as jb
 from jbandits.simulation import many_runs
@@ -65,7 +65,8 @@ def test_traced_sizes_and_a_mapped_bound_give_the_same_runs():
     np.testing.assert_array_equal(mapped, [run(1, SIZES), run(3, SIZES)])
 
 
-@pytest.mark.parametrize("most", exhaustive_except([33, 130], 130))
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("most", [33, 130])
 def test_a_chunk_cut_to_the_schedule_holds_the_same_rewards(most):
     sizes = [most, 7, most - 1] * 10
 

@@ -102,7 +102,7 @@ def test_the_seed_can_be_read_and_set():
     assert agent.seed == 5
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_seeded_replicates_differ_and_repeat_in_statrls_process_pool(tmp_path):
     interaction = statrl("batch.interaction").BatchBanditInteraction()
     bandit = statrl("anytime.envs.parametric").BernoulliBandit([0.0, 0.0, 1.0])  # no chance here

@@ -90,7 +90,7 @@ def test_runs_that_have_stopped_are_not_played():
     assert len(played) < 0.15 * 1000 * 60
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "agent", [jb.BaSE(2, [10, 90, 900]), jb.BABA(2, 1000)], ids=["BaSE", "BABA"]
 )

@@ -39,7 +39,7 @@ def test_agents_trace_strictly(text, x64):
     assert trace.pulls.dtype == (np.int64 if x64 else np.int32)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("x64", [False, True])
 @pytest.mark.parametrize("build", [jb.BIMED, jb.recommended])
 def test_hostile_states_give_whole_batches_and_no_nan(build, x64):

@@ -27,7 +27,7 @@ class Splitter(jb.Agent):
         return Fixed(jnp.stack([wasted, size - wasted]))
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_tuned_grid_beats_the_classical_ones_on_unseen_runs():
     agent, runs = jb.BIMED(2), 8000
     tuned = jb.tune.grid(agent, prior, 4, 10_000, steps=50, runs=512)
@@ -108,7 +108,7 @@ def test_a_search_that_goes_uphill_returns_its_start():
 
 
 @pytest.mark.parametrize(("batches", "horizon"), [(6, 6), (3, 2**31 - 1)])
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_every_batch_gets_a_pull_and_none_is_lost(batches, horizon):
     agent = Splitter(2, 0.03, -1.0)  # no regret, and so no gradient
     sizes = jb.tune.grid(agent, COIN, batches, horizon, steps=2, runs=8).sizes

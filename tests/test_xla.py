@@ -240,7 +240,7 @@ class Odd(jb.Agent):
         return jb.rules.Fixed(jnp.where(jnp.arange(4) == best, size, 0))
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("way", ["plain", "sort", "long sum", "product"])
 def test_a_users_agent_runs_whatever_it_is_made_of(way):
     agent, rewards = Odd(4, way), [0.1, 0.2, 0.9, 0.3]

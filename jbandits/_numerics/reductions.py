@@ -191,7 +191,7 @@ def _selected(table: Iterable[Any], bits: Sequence[Array], shape: tuple[int, ...
 def bracket(edges: np.ndarray, x: Array) -> tuple[Array, Array, Array]:
     """Which of 2^n intervals between rising `edges` holds each `x`, and its two ends."""
     edges, bits, half = edges.astype(x.dtype), list[Array](), len(edges)
-    number, low, high = 0, *edges[[0, -1]]
+    number, low, high = jnp.zeros(x.shape, int), edges[0], edges[-1]
     while half := half // 2:
         middle = _selected(edges[half :: 2 * half], bits, x.shape)
         bits.insert(0, above := x >= middle)
