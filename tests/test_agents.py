@@ -124,7 +124,7 @@ def test_thompson_flips_a_coin_for_each_reward_anew_in_each_run():
         )
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("alpha", [1, 0.3])
 def test_npts_past_its_capacity_draws_as_on_the_exact_history(alpha):
     rng = np.random.default_rng(1)
@@ -160,7 +160,7 @@ def statrl_pulls(agent, means, sizes, runs, seed=0):
     return pulls
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("family", "means"),
     [
@@ -255,7 +255,7 @@ def test_klucb_tells_means_near_the_bound_apart(family, rewards):
         assert agent.allocate(KEY, state, size, available=[0, 1, 1])[0].tolist() == [0, size, 0]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("family", ["gaussian", "kinf"])
 def test_klucb_is_unmoved_by_a_large_offset(family):
     def counts(offset):
@@ -268,7 +268,7 @@ def test_klucb_is_unmoved_by_a_large_offset(family):
     np.testing.assert_allclose(counts(2.0**20), counts(0.0), atol=1)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("agent", [jb.BABA(4, 1000), jb.BaSE(4, [6, 994]), jb.BaSE(4, [3, 10, 20])])
 def test_an_arms_place_in_the_list_does_not_matter(agent):
     result = jb.simulate(agent, jb.envs.Bernoulli([0.5] * 4), agent.sizes, runs=8000)

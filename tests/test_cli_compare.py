@@ -62,7 +62,7 @@ def test_the_default_agents_include_the_recommended_and_the_means_are_shown(run)
     assert "Arm means: 0.2, 0.9\n" in run(f"{MEANS} --no-plot").out
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_unbounded_rewards_need_no_bound(run):
     uniform, recommended = rows(run, f"compare --env gaussian --means 100,103 {SMALL}")
     assert recommended["regret"] < uniform["regret"] / 5
@@ -92,7 +92,7 @@ def test_files_are_saved_before_anything_is_printed(run, monkeypatch):
     assert storage.load("a.nc").sizes["run"] == 16 and Path("a.png").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_an_agent_may_name_its_own_schedule(run):
     line = f"{DEFAULT} --agents uniform,uniform@exp --checkpoints 5,50"
     assert [row["batches"] for row in rows(run, f"{line} --save a.nc")] == [20, 8]

@@ -43,7 +43,7 @@ def test_standard_figure(tmp_path, monkeypatch):
     assert len((EXAMPLES / "standard_figure.py").read_text().splitlines()) < 30
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_curriculum():
     (loss, steps), (even_loss, _) = run("curriculum")["results"].values()
     assert steps[0] < 60 and 100 < steps[3] <= 400

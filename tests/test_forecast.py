@@ -66,7 +66,7 @@ def test_any_verdict_between_equals_is_wrong_and_a_wrong_one_keeps_losing():
     assert 0 < even["wrong"].iloc[-1] < even["verdict"].iloc[-1]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_minimizing_mirrors_and_a_delay_postpones():
     usual = forecast([0.03, 0.033, 0.04]).table
     mirrored = forecast([0.97, 0.967, 0.96], minimize=True).table

@@ -224,7 +224,7 @@ def test_a_run_that_cannot_tell_the_arms_apart_ends_at_the_horizon():
     assert not result.stopped.any() and (result.pulls.sum(axis=1) == 10**8).all()
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_garivier_and_kaufmanns_pulls():
     result = play(jb.TrackAndStop(4), PAPER, [1] * 200_000, 2000)
     assert result.stopped.all()
@@ -240,7 +240,7 @@ def test_wrong_stops_are_rarer_than_delta_with_late_rewards(agent, means):
     assert (result.stopped & (result.simple_regret > 0)).mean() < 0.1
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_default_threshold_keeps_well_within_delta_on_a_tie():
     sizes = np.ceil(1.01 ** np.arange(1000)).astype(int)
     stops = play(jb.TrackAndStop(2), Bernoulli([0.5, 0.5]), sizes, 4000).stopped.mean()

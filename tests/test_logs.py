@@ -151,7 +151,7 @@ def test_bad_requests_are_refused(options, cause):
         jb.rollout(KEY, jb.Uniform(3), COINS, **{"sizes": SIZES} | options)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_metrics_and_means_are_those_of_the_rebuilt_run():
     class Keyed(jb.Uniform):
         def initial_memory(self):

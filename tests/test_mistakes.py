@@ -79,7 +79,7 @@ def test_a_rule_that_ignores_the_mask_is_refused():
         agent.allocate(KEY, agent.init(), 5, available=[0, 1, 1])
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("members", "cause"),
     [

@@ -127,7 +127,7 @@ def test_a_masked_arm_plays_no_part(kind):
         )
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_counts_of_values_and_the_rewards_themselves_give_the_same_batch():
     env = jb.envs.Binomial(4, [0.45, 0.5, 0.4])
     agent = jb.recommended(3, env.bounds[1], horizon=10**5)

@@ -91,7 +91,7 @@ def test_a_resumed_run_is_the_whole_run(delay):
     np.testing.assert_array_equal(whole.pending.sum(axis=0), whole.pulls - whole.state.observed)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_delay_has_the_law_of_a_plain_loop():
     def by_hand(key):
         def step(carry, key):

@@ -254,7 +254,7 @@ def test_a_mean_at_the_bound_makes_the_other_indexes_infinite():
     assert agent.indexes.tolist() == [np.inf, 0, np.inf]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("x64", [False, True])
 def test_the_shell_holds_the_state_of_the_pure_agent(x64):
     with jax.enable_x64(x64):

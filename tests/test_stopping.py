@@ -129,7 +129,7 @@ def test_an_agents_own_decide_is_heeded(sizes):
     assert (result.pulls.sum(axis=1) == 30).all()
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_workbench_takes_adaptive_schedules(tmp_path):
     results = jb.compare([Race(2), jb.UCB(2)], COINS, jb.schedules.adaptive(2000), runs=60)
     assert results.stopped.mean("run").values.tolist() == [1, 0]

@@ -137,7 +137,7 @@ def test_it_keeps_the_contract(options):
     jb.testing.check_agent(jb.Thompson(3, **options), sizes=[5, 100])
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_regret_under_jeffreys_prior_is_that_of_a_numpy_loop():
     rng, means, runs = np.random.default_rng(0), np.array([0.1, 0.2, 0.4]), 4000
     wins, losses = np.zeros((2, runs, 3))
