@@ -154,7 +154,7 @@ def with_row(tree: T, number: Array, new: T, axis: int = 0) -> T:
 
 
 def take(x: Array, places: Array) -> Array:
-    """`x[places]`, with no time spent on places that are out of range."""
+    """`x[places]`, for places that are sure to be in range."""
     return x.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
