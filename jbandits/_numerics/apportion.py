@@ -14,6 +14,7 @@ from jax import Array, lax
 
 from jbandits._numerics import reductions
 from jbandits._xla import control, lanes
+from jbandits._xla.lanes import unsigned
 
 _FEW = 8  # rungs, which cost about as much as a turn of the search
 _NEWTON = 5  # after so many turns, guesses interpolate between the ends
@@ -95,7 +96,7 @@ class Ladders(NamedTuple):
         The search is for a level, and then for a priority among the ladders that have a rung at
         that level. Each turn tries a guess, and moves an end of the bracket onto a rung.
         """
-        rank, target = priority.astype(np.int32).astype(start.dtype), _unsigned(total)
+        rank, target = priority.astype(np.int32).astype(start.dtype), unsigned(total)
         beyond = np.iinfo(rank.dtype).max
 
         def far(summed: Array) -> Array:
@@ -109,7 +110,7 @@ class Ladders(NamedTuple):
             summed, above, under, density = reductions.reduce(
                 lambda a, b: (_capped_sum(a[0], b[0]), *map(lax.min, a[1:3], b[1:3]), a[3] + b[3]),
                 [
-                    _unsigned(counts),
+                    unsigned(counts),
                     jnp.where(counts < search.stop, above, beyond),
                     jnp.where(begun, ~under, beyond),
                     jnp.where(begun, 1 / (rungs[0] - rungs[1]), 0),
@@ -189,14 +190,10 @@ class _Search(NamedTuple):
     stop: Array
 
 
-def _unsigned(counts: Array) -> Array:
-    return counts.astype(np.dtype(f"uint{8 * counts.dtype.itemsize}"))
-
-
 def _capped_sum(a: Array, b: Array) -> Array:
     return a + jnp.minimum(b, ~a)
 
 
 def capped_total(counts: Array) -> Array:
     """The sum of counts as an unsigned integer, which stops at its maximum rather than wrap."""
-    return reductions.reduce(lambda a, b: (_capped_sum(a[0], b[0]),), [_unsigned(counts)], [0])[0]
+    return reductions.reduce(lambda a, b: (_capped_sum(a[0], b[0]),), [unsigned(counts)], [0])[0]

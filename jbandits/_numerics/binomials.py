@@ -18,7 +18,7 @@ _ALL_AT_ONCE = 12  # if no entry has more trials, they need not take turns
 _SQUARED = 32  # up to so many trials, a power takes the place of a logarithm
 _INVERTED_MEAN = 24  # under it, 60 terms leave a tail under 1e-9
 _BLOCKS = 1 / np.arange(1, 61).reshape(4, -1)  # of terms: a loop compiles sooner than all 60
-_GROUP = 12  # entries that take turns
+_GROUP = 32  # entries that take turns
 
 _Sums = tuple[Array, Array, Array]
 

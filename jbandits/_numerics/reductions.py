@@ -173,7 +173,7 @@ def ranks(mask: Array) -> Array:
 def look_up(table: Array, places: Array) -> Array:
     """`table[places]`, and the last entry past the end. For a short table, without a gather."""
     if len(table) > _SCANNED:
-        return table.at[places].get(mode="clip", wrap_negative_indices=False)
+        return table.at[lanes.unsigned(places)].get(mode="clip", wrap_negative_indices=False)
     places = jnp.minimum(places, len(table) - 1)
     bits = [places & (1 << bit) > 0 for bit in range((len(table) - 1).bit_length())]
     return _selected(jnp.unstack(table), bits, places.shape)

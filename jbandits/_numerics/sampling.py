@@ -17,9 +17,10 @@ from jbandits._xla import control, lanes
 Proposal = Callable[[Array, Array], tuple[Array, Array]]  # two uniforms to (draw, accepted)
 
 
+@lanes.runs_last
 def uniform(key: Array, like: Array) -> Array:
     """One draw from (0, 1) for each entry of `like`."""
-    return streams.to_uniform(streams.words_like(key, like)[0])
+    return streams.to_uniform(lanes.computed_once(streams.words_like(key, like)[0]))
 
 
 @functools.cache
@@ -46,8 +47,9 @@ def inverse_erf(level: Array) -> Array:
     # In float32 this is closer than XLA's own, and some times faster on a CPU.
     fit = _inverse_erf_fit()
     shift, scale = map(float, fit.mapparms())
-    place = shift + scale * jnp.sqrt(2 - finite_log((1 - level) * (1 + level)))
-    ratio = polynomial(fit.coef[::-1].tolist(), place)
+    # In one kernel, each step would wait for the last: a CPU overlaps only short chains.
+    square = lanes.computed_once(2 - finite_log((1 - level) * (1 + level)))
+    ratio = polynomial(fit.coef[::-1].tolist(), shift + scale * jnp.sqrt(square))
     return lanes.computed_once(level * ratio)
 
 

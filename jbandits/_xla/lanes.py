@@ -142,6 +142,10 @@ def at_least(x: Array, limit: Any) -> Array:
     return jnp.where(x < limit, limit, x)
 
 
+def unsigned(x: Array) -> Array:
+    return x.astype(np.dtype(f"uint{8 * x.dtype.itemsize}"))
+
+
 def row(tree: T, number: Array, axis: int = 0) -> T:
     """One entry along an axis of every array."""
     pick = functools.partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
@@ -155,7 +159,8 @@ def with_row(tree: T, number: Array, new: T, axis: int = 0) -> T:
 
 def take(x: Array, places: Array) -> Array:
     """`x[places]`, for places that are sure to be in range."""
-    return x.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    # XLA clamps them all the same, and unsigned ones at only one end.
+    return x.at[unsigned(places)].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def put(x: Array, places: Array, new: Array) -> Array:

@@ -93,18 +93,20 @@ class Bins(NamedTuple):
         """Which arms' means have left the narrowest bins."""
         return abs(means - self.centre) > 0.15 * self.unit
 
-    def add(self, arms: Array, rewards: Array, kept: Array, *weights: Array) -> "Bins":
-        """Add the `kept` rewards, with `weights` if any are given, to the bins of every arm."""
-        positions = (look_up(self.centre, arms) - rewards) / look_up(self.unit, arms)
-        arms, positions = lanes.stored((jnp.where(kept, arms, len(self.centre)), positions))
+    def add(self, used: Array, arms: Array, rewards: Array, weights: Array | None) -> "Bins":
+        """Add the rewards of the arms whose bins are `used`. Arms past the end are padding."""
+        unit = look_up(jnp.where(used, self.unit, 0), arms)
+        positions = (look_up(self.centre, arms) - rewards) / unit
+        arms, positions = lanes.stored((jnp.where(unit == 0, len(used), arms), positions))
         bins, offsets = _locate(positions)
         table = lax.collapse(self.recent, 0, 2)
-        recent = _add_moments(table, arms * BINS + bins, offsets, *weights)
+        recent = _add_moments(table, arms * BINS + bins, offsets, *([] if weights is None else [weights]))
         return self._replace(recent=recent.reshape(self.recent.shape))
 
     def settle(self) -> "Bins":
         """Move the recent moments into the settled ones, losing no digit."""
-        settled, recent = compensated.two_sum(self.settled, self.recent)
+        pair = lanes.jointly(compensated.two_sum(self.settled.ravel(), self.recent.ravel()))
+        settled, recent = (x.reshape(self.settled.shape) for x in pair)
         return self._replace(settled=settled, recent=recent)
 
     def points(self, sums: Sums) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jbandits._numerics import compensated, reductions
 from jbandits._numerics.reductions import look_up
-from jbandits._xla import control, scatter, spans, sparse
+from jbandits._xla import control, lanes, scatter, spans, sparse
 from jbandits._xla.sparse import Row
 from jbandits.buffers.base import Buffer
 from jbandits.buffers.bins import POINTS, Bins
@@ -78,8 +78,8 @@ class History(Buffer):
 
 def _bin(bins: Bins, binned: Array, chunk: Chunk) -> Bins:
     """Add the rewards of the arms that are `binned`."""
-    weights = [chunk.repeats.astype(float)] if chunk.weighted else []
-    return bins.add(chunk.arms, chunk.rewards, look_up(binned, chunk.arms), *weights)
+    weights = chunk.repeats.astype(float) if chunk.weighted else None
+    return bins.add(binned, chunk.arms, chunk.rewards, weights)
 
 
 def _store(raw: Array, before: Array, chunk: Chunk) -> Array:
@@ -90,7 +90,7 @@ def _store(raw: Array, before: Array, chunk: Chunk) -> Array:
         firsts = jnp.where(
             kept > 0, capacity * jnp.arange(len(raw)) + before - chunk.starts, raw.size
         )
-        places = look_up(firsts, chunk.arms) + jnp.arange(len(chunk.arms))
+        places = look_up(lanes.stored(firsts), chunk.arms) + jnp.arange(len(chunk.arms))
         places = jnp.where(chunk.repeats, places, raw.size)
         return scatter.put(raw.ravel(), places, chunk.rewards).reshape(raw.shape)
 
@@ -150,7 +150,7 @@ def _recentre(row: Row, bins: Bins, sums: Sums, raw: Array, means: Array, bounds
     arm = _Arm(sums, bins, raw, row)
 
     def absorb(new: Bins, values: Array, weights: Array) -> Bins:
-        return new.add(jnp.zeros(POINTS, int), values, weights > 0, weights).settle()
+        return new.add(jnp.ones(1, bool), jnp.where(weights > 0, 0, 1), values, weights).settle()
 
     new = Bins.empty(1)._replace(centre=control.kept_apart(mean)[None], bound=bound[None])
     new = arm.fold_later_blocks(absorb, absorb(new, *_or_points(arm.raw_block(0), arm)))

@@ -77,8 +77,9 @@ def _closed_forms(rule: Batch, size: Array) -> tuple[Array, _Outline]:
     # The second stretch opens with a pull of each arm that has had none, as their ratios tie.
     fresh = cut_short & ~by_index & (after_index == 0) & (after_ratio > 0)
     more = rest + (fresh & (ranks(fresh) <= left)).astype(int)
-    taken = jnp.where(cut_short, jnp.where(by_index, 0, after_index), after_ratio) + more
-    return taken, _Outline(left - total(more), first, cut_short, by_index, after_ratio)
+    taken = jnp.where(cut_short, jnp.where(by_index, 0, after_index), after_ratio)
+    taken = lanes.computed_once(taken + more)
+    return taken, _Outline(size - total(taken), first, cut_short, by_index, after_ratio)
 
 
 def _finish(
