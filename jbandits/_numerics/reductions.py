@@ -162,12 +162,15 @@ def ranks(mask: Array) -> Array:
     """How many entries are set up to and including each, along the first axis."""
     if len(mask) > _WORDS * _BITS or mask.ndim == 1:  # counting bits pays only across many runs
         return running_total(mask.astype(int))
-    places = [positions(mask) - first for first in range(0, len(mask), _BITS)]
-    bits = [jnp.where((own >= 0) & (own < _BITS), 1 << own, 0) for own in places]
-    words = totals([jnp.where(mask, own, 0) for own in bits])
-    up_to = (jnp.where(own < 0, 0, 2 * bit - 1) for own, bit in zip(places, bits, strict=True))
-    counts = (lax.population_count(a[None] & b) for a, b in zip(words, up_to, strict=True))
-    return functools.reduce(lax.add, counts)
+    word_of, bit = lax.div(positions(mask), _BITS), 1 << (positions(mask) & (_BITS - 1))
+    members = (mask & (word_of == number) for number in range(-(-len(mask) // _BITS)))
+    words = totals([jnp.where(own, bit, 0) for own in members])
+    earlier = [*itertools.accumulate(map(lax.population_count, words[:-1]), initial=0 * words[0])]
+    word, before = (
+        lax.select_n(word_of, *(lax.broadcast(x, mask.shape[:1]) for x in table))
+        for table in (lanes.jointly((words, earlier)) if words[1:] else (words, earlier))
+    )
+    return before + lax.population_count(word & (2 * bit - 1))
 
 
 def look_up(table: Array, places: Array) -> Array:

@@ -62,6 +62,9 @@ def regret_of(pulls: Array, gaps: Array) -> Array:
 regret_of.defjvps(None, lambda change, _, pulls, gaps: pulls.astype(float) @ change)
 
 
+_total = lanes.runs_last(reductions.total)
+
+
 def keys(key: Array, time: Array, number: Array, size: Array) -> tuple[Array, Array]:
     """A batch's keys, for the agent and for the rewards.
 
@@ -81,7 +84,7 @@ def play(
 ) -> Progress:
     """Play batch `number`, which has `size` pulls or, on an adaptive schedule, at most so many."""
     (key, agent, env), (state, pending, regret, gaps, stopped, fault) = problem, progress
-    time = reductions.total(state.pulls)
+    time = _total(state.pulls)
     agent_key, env_key = keys(key, time, number, size)
 
     if stopped is None:
