@@ -75,17 +75,17 @@ class Ladders(NamedTuple):
     ) -> Array:
         """`climb`, a rung at a time, up or down from counts that are at `most` so many away."""
         left = total - reductions.total(near)
-        down, left = lanes.jointly((left < 0, abs(left)))
-        end = jnp.where(down, start, stop)
+        # Given a flag for the direction, LLVM would compute both ways.
+        way, left = lanes.jointly((jnp.where(left < 0, -1, 1), abs(left)))
+        end = jnp.where(way < 0, start, stop)
         rank = priority.astype(np.int32)
-        end, order = lanes.jointly((end, jnp.where(down, ~rank, rank)))
+        end, order = lanes.jointly((end, jnp.where(way < 0, ~rank, rank)))
 
         def move(number: Array, taken: Array) -> Array:
-            rungs = self.rung(jnp.where(down, taken - 1, taken))
-            rungs = jnp.where(taken == end, jnp.inf, jnp.where(down, -rungs, rungs))
+            rungs = way.astype(float) * self.rung(taken + jnp.minimum(way, 0))
+            rungs = jnp.where(taken == end, jnp.inf, rungs)
             next_one = control.kept_apart(reductions.least_by(rungs, order)[1])
-            moved = jnp.where(down, taken - 1, taken + 1)
-            return jnp.where((order == next_one) & (number < left), moved, taken)
+            return jnp.where((order == next_one) & (number < left), taken + way, taken)
 
         steps = control.turns(jnp.minimum(left, most), most)
         return jnp.minimum(control.fori_loop(0, steps, move, near), stop)

@@ -100,7 +100,9 @@ class Bins(NamedTuple):
         arms, positions = lanes.stored((jnp.where(unit == 0, len(used), arms), positions))
         bins, offsets = _locate(positions)
         table = lax.collapse(self.recent, 0, 2)
-        recent = _add_moments(table, arms * BINS + bins, offsets, *([] if weights is None else [weights]))
+        recent = _add_moments(
+            table, arms * BINS + bins, offsets, *([] if weights is None else [weights])
+        )
         return self._replace(recent=recent.reshape(self.recent.shape))
 
     def settle(self) -> "Bins":

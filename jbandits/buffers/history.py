@@ -42,12 +42,12 @@ class History(Buffer):
         return self.sums.summary()
 
     def add(self, chunk: Chunk, bound: Array) -> "History":
-        num_arms, capacity = self.raw.shape
+        num_arms = len(self.raw)
         before, sums = self.sums.count, self.sums.add(chunk, bound)
         after, means = sums.summary()
-        binned, fed = after > capacity, chunk.counts > 0
+        binned, fed = _binned(after, self.raw), chunk.counts > 0
         raw = spans.if_any(fed & ~binned, _store, self.raw, before, chunk)
-        stale = binned & ((before <= capacity) | self.bins.off_centre(means))
+        stale = binned & (~_binned(before, self.raw) | self.bins.off_centre(means))
         bins = _recentre(stale, self.bins, self.sums, raw, means, jnp.full_like(means, bound))
         bins = spans.if_any(fed & binned, _bin, bins, binned, chunk)
         # Runs in step share the moment when their totals pass a mark, and so the cost.
@@ -61,7 +61,7 @@ class History(Buffer):
         def widen(x: Array) -> Array:
             return jnp.pad(x, ((0, 0), (0, max(capacity, POINTS) - x.shape[1])))
 
-        exact = count <= capacity
+        exact = ~_binned(count, self.raw)
         values, weights = map(widen, jax.vmap(Bins.points)(self.bins, self.sums))
         filled = lax.broadcasted_iota(count.dtype, values.shape, 1) < count[:, None]
         return Points(
@@ -74,6 +74,10 @@ class History(Buffer):
         unsolved = solver.Solution.unknown(below.shape)
         limits = (jnp.full(below.shape, x, float) for x in (thresholds, bound))
         return _solve(below, unsolved, self, *limits)
+
+
+def _binned(count: Array, raw: Array) -> Array:
+    return count > raw.shape[1]
 
 
 def _bin(bins: Bins, binned: Array, chunk: Chunk) -> Bins:
@@ -126,7 +130,7 @@ class _Arm(NamedTuple):
 
     @property
     def binned(self) -> Array:
-        return self.sums.count > self.raw.shape[1]
+        return _binned(self.sums.count, self.raw)
 
     def fold_later_blocks(self, step: Callable[..., T], start: T) -> T:
         """Fold `step` over the values and weights of the other blocks that it fills."""

@@ -3,7 +3,7 @@
 import inspect
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -26,11 +26,6 @@ FAMILIES = {
     re.sub("(?<=.)(?=[A-Z])", "-", name).lower(): getattr(envs, name)
     for name in envs.__all__
     if name not in ("Changing", "Empirical", "Environment", "Piecewise")
-}
-_DEVIATIONS: dict[type, Callable[[Any], Any]] = {  # of the families that have no upper bound
-    envs.Gaussian: lambda env: env.sigma,
-    envs.Poisson: lambda env: np.sqrt(env.means),
-    envs.Exponential: lambda env: env.means,
 }
 
 
@@ -159,8 +154,7 @@ def default_agents(goal: str, delta: float | None, bounded: bool) -> list[str]:
 
 def _scale(agent: Agent, problem: Problem) -> dict[str, float]:
     """Where no bound gives an agent the arms' scale, it gets their largest standard deviation."""
-    deviations = _DEVIATIONS.get(type(problem.env))
-    if deviations is None or not (sigma := np.max(deviations(problem.env))) > 0:
+    if not (sigma := np.max(getattr(problem.env, "deviations", 0))) > 0:
         return {}
     if hasattr(agent, "sigma") and getattr(agent, "family", "gaussian") == "gaussian":
         return {"sigma": float(sigma)}

@@ -56,6 +56,11 @@ class Exponential(BuiltIn):
     def bounds(self) -> tuple[Any, Any]:
         return 0.0, np.inf
 
+    @property
+    def deviations(self) -> Array:
+        """Each arm's standard deviation."""
+        return self.means
+
     def draw(self, key: Array, arms: Array) -> Array:
         return -look_up(self.means, arms) * jnp.log(sampling.uniform(key, arms))
 

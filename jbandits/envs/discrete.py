@@ -108,6 +108,11 @@ class Poisson(BuiltIn):
     def bounds(self) -> tuple[Any, Any]:
         return 0.0, np.inf
 
+    @property
+    def deviations(self) -> Array:
+        """Each arm's standard deviation."""
+        return jnp.sqrt(self.means)
+
     def draw(self, key: Array, arms: Array) -> Array:
         # The binomial limit, within mean / trials in total variation. In float32 the stock
         # sampler is further off, as it subtracts large log-factorials.

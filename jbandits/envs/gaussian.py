@@ -69,6 +69,11 @@ class Gaussian(BuiltIn):
         self.sigma = per_arm(sigma, "sigma", self.means, least=0)
         check_digits(means, "the means", self.sigma)
 
+    @property
+    def deviations(self) -> Array:
+        """Each arm's standard deviation."""
+        return self.sigma
+
     def draw(self, key: Array, arms: Array) -> Array:
         return look_up(self.means, arms) + look_up(self.sigma, arms) * sampling.normal(key, arms)
 
