@@ -63,6 +63,12 @@ def test_rewards_means_and_cvars_are_scipys(name):
         assert env.cvars(0.3)[0] == pytest.approx(quantiles[:6000].mean(), abs=3e-4)
 
 
+@pytest.mark.parametrize("name", ["gaussian", "poisson", "exponential"])
+def test_deviations_are_scipys(name):
+    env, law, _ = CASES[name]
+    assert env.deviations[0] == pytest.approx(law.std(), rel=1e-6)
+
+
 def test_each_arm_has_its_own_law():
     locs = np.linspace(-2, 2, 11)
     env = envs.TruncatedGaussian(locs, np.linspace(0.2, 1, 11))

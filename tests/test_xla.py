@@ -264,5 +264,5 @@ def test_an_eager_call_on_known_values_works_inside_a_users_vmap():
 @pytest.mark.parametrize("cores", [2, 16])
 def test_tiles_waste_few_runs(cores):
     for runs in (1000, 2048, 3000, 10_000, 100_000):
-        tile = tiling.tile_size(jb.BIMED(4), COINS, 100, runs, cores, memory=None)
+        tile = tiling.tile_size(jb.BIMED(4), COINS, chunks.Layout(), 100, runs, cores, memory=None)
         assert -(-runs // (cores * tile)) * cores * tile <= 1.2 * runs

@@ -86,11 +86,14 @@ def _scatter(alone: Scatter) -> Scatter:
         return table.reshape(tables.shape)
 
     scatter = lanes.with_vmap_rule(alone, end_to_end)
-    return lambda table, *listed: scatter(table, *(x[:, None] for x in listed))
+    return lambda table, *listed: scatter(table, *(x[:, None] for x in listed if x is not None))
 
 
 def adding(row_of: Callable[..., Array]) -> Scatter:
-    """`add`, of rows that are made from several arrays, entry by entry, once those are in order."""
+    """`add`, of rows that are made from several arrays, entry by entry, once those are in order.
+
+    The last array may be None, and `row_of` is then called without it.
+    """
     return _scatter(functools.partial(_add, row_of))
 
 

@@ -95,14 +95,12 @@ class Bins(NamedTuple):
 
     def add(self, used: Array, arms: Array, rewards: Array, weights: Array | None) -> "Bins":
         """Add the rewards of the arms whose bins are `used`. Arms past the end are padding."""
-        unit = look_up(jnp.where(used, self.unit, 0), arms)
+        unit = look_up(jnp.where(used, self.unit, -1), arms)
         positions = (look_up(self.centre, arms) - rewards) / unit
-        arms, positions = lanes.stored((jnp.where(unit == 0, len(used), arms), positions))
+        arms, positions = lanes.stored((jnp.where(unit < 0, len(used), arms), positions))
         bins, offsets = _locate(positions)
         table = lax.collapse(self.recent, 0, 2)
-        recent = _add_moments(
-            table, arms * BINS + bins, offsets, *([] if weights is None else [weights])
-        )
+        recent = _add_moments(table, arms * BINS + bins, offsets, weights)
         return self._replace(recent=recent.reshape(self.recent.shape))
 
     def settle(self) -> "Bins":

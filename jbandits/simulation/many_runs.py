@@ -149,8 +149,9 @@ class Simulation:
         rows = len(self._padded.marks) + self.delay
         if self.room is not None:
             rows += _LOG_COPIES * self.room.values(agent.num_arms) // agent.num_arms
+        job = agent, self.example, self._sizes.layout, rows, self.runs
         self.tile = workers.devices * tiling.tile_size(
-            agent, self.example, rows, self.runs, workers.devices * workers.threads, workers.memory
+            *job, workers.devices * workers.threads, workers.memory
         )
 
     def _checked_metrics(self, metrics: Metrics) -> list[Metric]:

@@ -6,16 +6,18 @@ import jax
 import numpy as np
 
 from jbandits._xla import lanes
+from jbandits.buffers.chunks import Layout
 from jbandits.core import steps
 from jbandits.core.agent import Agent
 from jbandits.envs.base import Environment
-from jbandits.simulation.matching import tallied_support
+from jbandits.simulation.matching import tallied, tallied_support
 
 _CACHE_BYTES = 2**24
 _HOST_BYTES = 2**30
 _DEVICE_SHARE = 8  # of an accelerator's memory, one part in so many
 _CHUNK_BYTES = 2**14  # a run's temporaries for one of an accelerator's wide chunks
 _CPU_TILES = (32, 1040)  # the least and most that the cache may limit a tile to
+_CHUNKED_TILE = 208  # the most whose wide chunks of rewards stay in the cache
 
 # There are few sizes, so that compiled code is reused.
 _BASES = (256, 288, 320, 352, 384, 448)
@@ -40,7 +42,13 @@ def _working_bytes(agent: Agent, env: Environment) -> int:
 
 
 def tile_size(
-    agent: Agent, env: Environment, rows: int, runs: int, workers: int, memory: int | None
+    agent: Agent,
+    env: Environment,
+    layout: Layout,
+    rows: int,
+    runs: int,
+    workers: int,
+    memory: int | None,
 ) -> int:
     """The size of each worker's tiles, if every run also keeps so many `rows` of pull counts.
 
@@ -50,6 +58,8 @@ def tile_size(
     each = working + 8 * rows * agent.num_arms
     if memory is None:
         cached = int(np.clip(_CACHE_BYTES // working, *_CPU_TILES))
+        if not (tallied(env) or layout.single):
+            cached = min(cached, _CHUNKED_TILE)
         room = min(_HOST_BYTES // each // workers, cached)
     else:
         room = memory // _DEVICE_SHARE // (each + _CHUNK_BYTES)
