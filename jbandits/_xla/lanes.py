@@ -18,6 +18,10 @@ VECTOR = 16
 """XLA vectorises a last axis well only if its length is a multiple of this."""
 
 
+expected_runs = jax.make_user_context(None)
+"""How many runs the code that is being traced will be mapped over, if that is known."""
+
+
 def vector_length(least: int) -> int:
     """A good length for a last axis. Rows a power of two apart would compete for the cache."""
     return (-(-least // VECTOR) | 1) * VECTOR
@@ -30,16 +34,30 @@ def broadcast_unmapped(runs: int, mapped: Sequence[Any], args: Sequence[Any]) ->
     return jax.tree.map(spread, tuple(mapped), tuple(args))
 
 
-def with_vmap_rule(alone: Callable[..., T], together: Callable[..., T]) -> Callable[..., T]:
+def with_vmap_rule(
+    alone: Callable[..., T], together: Callable[..., T], lengthy: bool = False
+) -> Callable[..., T]:
     """Call `alone(*args)`, or under `vmap` `together(runs, mapped, *args)`, with no derivative.
 
     `mapped` tells which arguments have the runs as a first axis, as every result must.
+    JAX traces a lone run even under `vmap`. If the code is `lengthy`, that run is made the first of
+    the `expected_runs`, whose trace then serves twice.
     """
-    function = custom_vmap(control.varying_alike(alone))
+
+    def many(runs: int, mapped: Sequence[Any], *args: Any) -> T:
+        with expected_runs(None if lengthy else expected_runs.value):
+            return together(runs, mapped, *args)
+
+    def one(*args: Any) -> T:
+        if not (lengthy and expected_runs.value):
+            return alone(*args)
+        return row(many(expected_runs.value, jax.tree.map(lambda _: False, args), *args), 0)
+
+    function = custom_vmap(control.varying_alike(one))
 
     @function.def_vmap
     def _(runs: int, mapped: Sequence[Any], *args: Any) -> tuple[T, Any]:
-        out = control.varying_alike(functools.partial(together, runs, mapped))(*args)
+        out = control.varying_alike(functools.partial(many, runs, mapped))(*args)
         return out, jax.tree.map(lambda _: True, out)
 
     return lambda *args: function(*control.detached(args))
@@ -96,7 +114,7 @@ def _through_a_reduction(arrays: Sequence[Array]) -> list[Array]:
     return lax.reduce(rows, least, lambda a, b: list(map(higher, a, b[::order])), [0])
 
 
-def runs_last(function: Callable[..., T]) -> Callable[..., T]:
+def runs_last(function: Callable[..., T], lengthy: bool = False) -> Callable[..., T]:
     """Under `vmap`, call `function` once, with the runs as a last axis of every array.
 
     A vector instruction then spans runs, not the handful of arms. `function` must reduce
@@ -115,7 +133,7 @@ def runs_last(function: Callable[..., T]) -> Callable[..., T]:
             out = kernel(*jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), args))
             return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), out)
 
-        kernel = with_vmap_rule(alone, together)
+        kernel = with_vmap_rule(alone, together, lengthy)
         return kernel
 
     @functools.wraps(function)
@@ -146,7 +164,7 @@ def unsigned(x: Array) -> Array:
     return x.astype(np.dtype(f"uint{8 * x.dtype.itemsize}"))
 
 
-def row(tree: T, number: Array, axis: int = 0) -> T:
+def row(tree: T, number: Array | int, axis: int = 0) -> T:
     """One entry along an axis of every array."""
     pick = functools.partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
     return jax.tree.map(lambda x: pick(x, number, axis % x.ndim), tree)

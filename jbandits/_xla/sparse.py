@@ -157,7 +157,7 @@ def needed_rows(function: Callable[..., T], one_in: int = 3) -> Callable[..., T]
 
         return jax.tree.map(part, rows(*jax.tree.map(merge, (needed, in_tables, *rest))))
 
-    rows = lanes.with_vmap_rule(jax.jit(alone), end_to_end)
+    rows = lanes.with_vmap_rule(jax.jit(alone), end_to_end, lengthy=True)
     return lambda needed, *args: rows(needed, jnp.arange(len(needed)), *args)
 
 
@@ -170,19 +170,17 @@ def _flat_places(x: Array, runs: Array) -> Array:
 def where_needed(function: Callable[..., Array]) -> Callable[..., Array]:
     """Turn `function(value, *args)` into `(needed, value, *args)`, which keeps `value` if not.
 
-    The function's keyword arguments are static.
+    The function must accept the runs as a last axis. Its keyword arguments are static.
     """
 
-    @lanes.runs_last
     def runs(needed: Array, value: Array, *args: Any, **static: Any) -> Array:
-        alone = functools.partial(function, **static)
+        changed = functools.partial(function, **static)
         if needed.ndim == 0:
-            return control.cond(needed, alone, lambda value, *_: value, value, *args)
-        together = jax.vmap(alone, -1, -1)
+            return control.cond(needed, changed, lambda value, *_: value, value, *args)
 
         def whole(needed: Array, values: Array, *args: Any) -> Array:
             def replace(values: Array, needed: Array, *args: Any) -> Array:
-                return _select(needed, together(values, *args), values, -1)
+                return _select(needed, changed(values, *args), values, -1)
 
             return control.if_any(needed, replace, values, needed, *args)
 
@@ -191,7 +189,7 @@ def where_needed(function: Callable[..., Array]) -> Callable[..., Array]:
                 own = jax.tree.map(
                     lambda x: lanes.take(x.ravel(), _flat_places(x, group)), (values, *args)
                 )
-                new = together(*lanes.computed_once(lanes.jointly(own)))
+                new = changed(*lanes.computed_once(lanes.jointly(own)))
                 places = _flat_places(values, group).ravel()
                 return lanes.put(values.ravel(), places, new.ravel()).reshape(values.shape)
 
@@ -203,7 +201,7 @@ def where_needed(function: Callable[..., Array]) -> Callable[..., Array]:
         merged = jax.tree.map(merge, (needed, value, *args))
         return _gathered_or(whole, gathered, *merged).reshape(value.shape)
 
-    return runs
+    return lanes.runs_last(runs, lengthy=True)
 
 
 def repeat_while(busy: Callable[..., Array], step: Callable[..., T], start: T, *args: Any) -> T:

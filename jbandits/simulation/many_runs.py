@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from jbandits._base import checks
 from jbandits._numerics import streams
+from jbandits._xla import lanes
 from jbandits.core import faults
 from jbandits.core.agent import Agent
 from jbandits.core.counting import SizeRange
@@ -62,9 +63,9 @@ def tile_function(
     def tile(seed: Array, numbers: Array, env: Environment, runs: Array, *shared: Any) -> Any:
         keys = run_keys(seed, numbers)
         if len(numbers) > 1:
-            out, fault = jax.vmap(one, (0, 0 if env_per_run else None, None, None))(
-                keys, env, *shared
-            )
+            with lanes.expected_runs(len(numbers)):
+                axes = 0, 0 if env_per_run else None, None, None
+                out, fault = jax.vmap(one, axes)(keys, env, *shared)
         else:
             env = jax.tree.map(lambda x: x[0], env) if env_per_run else env
             out, fault = jax.tree.map(lambda x: jnp.asarray(x)[None], one(keys[0], env, *shared))
