@@ -171,6 +171,26 @@ def test_simulate_frees_its_oldest_programs(monkeypatch):
     assert held[2] == held[1]
 
 
+def test_simulate_keeps_its_code_no_longer_than_jax_does():
+    def play():
+        return jb.simulate(jb.Uniform(2), jb.envs.Bernoulli([0.5, 0.7]), [3], runs=1).pulls
+
+    def held():
+        gc.collect()
+        return len(jax.extend.backend.get_backend().live_executables())
+
+    jax.clear_caches()
+    none, pulls = held(), play()
+    assert held() > none
+    jax.config.update("jax_transfer_guard_host_to_device", "disallow")  # for every thread
+    try:
+        np.testing.assert_array_equal(play(), pulls)
+    finally:
+        jax.config.update("jax_transfer_guard_host_to_device", "allow")
+    jax.clear_caches()
+    assert held() == none
+
+
 @pytest.mark.parametrize("platform", ["cpu", "gpu"])
 def test_scatters_are_numpys_alone_and_mapped(platform):
     rng = np.random.default_rng(0)

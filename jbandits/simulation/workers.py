@@ -5,6 +5,7 @@ import contextlib
 import functools
 import gc
 import itertools
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -77,16 +78,13 @@ class Workers(NamedTuple):
                 yield jax.device_get(out)
             return
 
-        pool, compiled = ThreadPoolExecutor(self.threads), None
+        with self._building():
+            compiled, x64 = _compiled(program, first), checks.real_dtype().itemsize == 8
+        pool = ThreadPoolExecutor(self.threads)
         waiting: collections.deque[Future[Any]] = collections.deque()
         try:
             for args in calls:
-                with self._building():
-                    args = jax.device_put(args)
-                    compiled = compiled or program.lower(*args).compile()
-                waiting.append(
-                    pool.submit(_call, compiled, args, checks.real_dtype().itemsize == 8)
-                )
+                waiting.append(pool.submit(_call, compiled, args, x64))
                 if len(waiting) > 2 * self.threads:
                     yield waiting.popleft().result()
             while waiting:
@@ -119,8 +117,19 @@ def _memory(devices: Sequence[Any]) -> int:
     return (own or {}).get("bytes_limit", _MODEST_MEMORY)
 
 
+_code_of_trace = weakref.WeakKeyDictionary[Any, jax.stages.Compiled]()
+
+
+def _compiled(program: Any, args: tuple[Any, ...]) -> jax.stages.Compiled:
+    """`compile` wraps cached code afresh, and each wrapper's first calls take milliseconds."""
+    traced = program.trace(*args)
+    if traced.jaxpr not in _code_of_trace:
+        _code_of_trace[traced.jaxpr] = traced.lower().compile()
+    return _code_of_trace[traced.jaxpr]
+
+
 def _call(compiled: Callable[..., Any], args: tuple[Any, ...], x64: bool) -> Any:
-    with jax.enable_x64(x64):
+    with jax.enable_x64(x64), jax.transfer_guard("allow"):
         return jax.device_get(compiled(*args))
 
 
