@@ -20,7 +20,8 @@ Proposal = Callable[[Array, Array], tuple[Array, Array]]  # two uniforms to (dra
 @lanes.runs_last
 def uniform(key: Array, like: Array) -> Array:
     """One draw from (0, 1) for each entry of `like`."""
-    return streams.to_uniform(lanes.computed_once(streams.words_like(key, like)[0]))
+    _, word = streams.words_like(key, like)  # the second takes less work
+    return streams.to_uniform(lanes.computed_once(word))
 
 
 @functools.cache

@@ -82,18 +82,18 @@ def _scatter(alone: Scatter) -> Scatter:
         starts = length * lax.broadcasted_iota(places.dtype, places.shape, 0)
         places = jnp.where(places < length, starts + places, runs * length)
         places, *entries = (lax.collapse(jnp.moveaxis(x, 0, 2), 1, 3) for x in (places, *entries))
-        table = scatter(lax.collapse(tables, 0, 2), lanes.stored(places), *entries)
-        return table.reshape(tables.shape)
+        if entries[0].ndim == places.ndim:
+            places, *entries = lanes.stored((places, *entries))
+        else:
+            places = lanes.stored(places)
+        return scatter(lax.collapse(tables, 0, 2), places, *entries).reshape(tables.shape)
 
     scatter = lanes.with_vmap_rule(alone, end_to_end)
-    return lambda table, *listed: scatter(table, *(x[:, None] for x in listed if x is not None))
+    return lambda table, *listed: scatter(table, *(x[:, None] for x in listed))
 
 
 def adding(row_of: Callable[..., Array]) -> Scatter:
-    """`add`, of rows that are made from several arrays, entry by entry, once those are in order.
-
-    The last array may be None, and `row_of` is then called without it.
-    """
+    """`add`, of rows that are made from several arrays, entry by entry, once those are in order."""
     return _scatter(functools.partial(_add, row_of))
 
 

@@ -49,22 +49,23 @@ def _around_the_map(
 
 
 def fold(
-    step: Callable[..., T], record: Callable[[T], R], spans: Array, start: T, *args: Any, axis: int
+    step: Callable[..., T], record: Callable[[T], R], marks: Array, start: T, *args: Any, axis: int
 ) -> tuple[T, R]:
-    """Apply `step(number, carry, *args)` over spans of numbers, and `record` each span's end.
+    """Apply `step(number, carry, *args)` for the numbers from 0, and `record` it at each mark.
 
-    All runs share the spans. A record holds vectors at most; other arrays of the carry have the
+    All runs share the marks. A record holds vectors at most; other arrays of the carry have the
     runs on `axis`.
     """
 
-    def loop(_: int, step: Callable[..., T], spans: Array, start: T, *args: Any) -> tuple[T, R]:
-        def one_span(carry: T, span: Array) -> tuple[T, R]:
-            carry = control.fori_loop(span[0], span[1], lambda n, x: step(n, x, *args), carry)
-            return carry, record(carry)
+    def loop(_: int, step: Callable[..., T], marks: Array, start: T, *args: Any) -> tuple[T, R]:
+        def one_span(reached: tuple[Array, T], mark: Array) -> tuple[tuple[Array, T], R]:
+            carry = control.fori_loop(reached[0], mark, lambda n, x: step(n, x, *args), reached[1])
+            return (mark, carry), record(carry)
 
-        return control.scan(one_span, start, spans)
+        (_, end), records = control.scan(one_span, (jnp.zeros((), marks.dtype), start), marks)
+        return end, records
 
-    return _around_the_map(loop, jax.jit(step), axis, spans, start, *args)
+    return _around_the_map(loop, jax.jit(step), axis, marks, start, *args)
 
 
 def repeat(turns: Array, step: Callable[[Array, T], T], start: T) -> T:

@@ -17,6 +17,7 @@ from jax import Array, lax
 from jbandits._xla import control, lanes, meshes, platforms, scatter
 
 T = TypeVar("T")
+Shape = tuple[int, ...]
 
 _SMALLEST_GROUP = 48
 _MOST_GROUPS = 10
@@ -49,8 +50,9 @@ class Listing(NamedTuple):
     def of(cls, mask: Array) -> "Listing":
         # XLA makes one kernel of so small a loop. It beats a cumulative sum, and compiles sooner.
         def append(position: Array, listing: Listing) -> Listing:
-            positions = lanes.with_row(listing.positions, listing.length, position.astype(int))
-            return cls(positions, listing.length + lanes.row(mask, position).astype(int))
+            place, own = lanes.unsigned(listing.length), lanes.row(mask, lanes.unsigned(position))
+            positions = lanes.with_row(listing.positions, place, position.astype(int))
+            return cls(positions, listing.length + own.astype(int))
 
         def at_once() -> Listing:
             ranks = jnp.cumsum(mask, dtype=int)
@@ -96,6 +98,14 @@ class Row(NamedTuple):
     in_vectors: Array
     in_tables: Array
 
+    @classmethod
+    def at(cls, in_vectors: Array, shape: Shape) -> "Row":
+        """The `shape` is that of the runs and the rows of each, before they were merged."""
+        rest, in_tables = in_vectors, jnp.zeros_like(in_vectors)
+        for length in shape[:-1]:
+            rest, in_tables = lax.div(rest, length), in_tables * length + lax.rem(rest, length)
+        return cls(in_vectors, in_tables * shape[-1] + rest)
+
     def place_in(self, x: Array) -> Array:
         return self.in_vectors if x.ndim == 1 else self.in_tables
 
@@ -115,50 +125,52 @@ def needed_rows(function: Callable[..., T], one_in: int = 3) -> Callable[..., T]
     """
     function = jax.jit(function)
 
-    def each(group: Array, in_tables: Array, *args: Any) -> tuple[Row, T]:
-        rows = Row(group, lanes.take(in_tables, group))
+    def each(shape: Shape, group: Array, *args: Any) -> tuple[Row, T]:
+        rows = Row.at(group, shape)
         # With every read of these rows done first, XLA has no reason to copy the others.
         return rows, lanes.computed_once(jax.vmap(lambda row: function(row, *args))(rows))
 
-    def whole(needed: Array, in_tables: Array, values: T, *args: Any) -> T:
-        def replace(values: T, needed: Array, in_tables: Array, *args: Any) -> T:
+    def whole(shape: Shape, needed: Array, values: T, *args: Any) -> T:
+        def replace(values: T, needed: Array, *args: Any) -> T:
             # The other rows repeat a needed one, so that no loop waits for them.
             group = jnp.where(needed, jnp.arange(len(needed)), jnp.argmax(needed))
-            rows, new = each(group, in_tables, values, *args)
+            rows, new = each(shape, group, values, *args)
             rows = Row(*(jnp.where(needed, places, len(needed)) for places in rows))
             return jax.tree.map(lambda x, own: scatter.put(x, rows.place_in(x), own), values, new)
 
-        return control.if_any(needed, replace, values, needed, in_tables, *args)
+        return control.if_any(needed, replace, values, needed, *args)
 
-    def gathered(size: int, needed: Array, in_tables: Array, values: T, *args: Any) -> T:
+    def gathered(shape: Shape, size: int, needed: Array, values: T, *args: Any) -> T:
         def serve(group: Array, values: T) -> T:
-            rows, new = each(group, in_tables, values, *args)
+            rows, new = each(shape, group, values, *args)
             return jax.tree.map(lambda x, own: lanes.put(x, rows.place_in(x), own), values, new)
 
         return _in_groups(needed, serve, values, size)
 
-    def alone(needed: Array, *args: Any) -> T:
+    def alone(shape: Shape, needed: Array, *args: Any) -> T:
         # A row is work enough to fill a CPU's vectors, so there a small group wastes least.
         size = max(_ACCELERATOR_GROUP, len(needed) // one_in)
-        small, large = (functools.partial(gathered, own) for own in (_SMALLEST_GROUP, size))
-        other = large if len(needed) > 2 * size else whole
-        return _gathered_or(whole, small, needed, *args, on_accelerator=other)
+        small, large = (functools.partial(gathered, shape, own) for own in (_SMALLEST_GROUP, size))
+        every = functools.partial(whole, shape)
+        other = large if len(needed) > 2 * size else every
+        return _gathered_or(every, small, needed, *args, on_accelerator=other)
 
-    def end_to_end(runs: int, mapped: Sequence[Any], *args: Any) -> T:
-        needed, in_tables, *rest = lanes.broadcast_unmapped(runs, mapped, args)
-        length = needed.shape[1]
-        in_tables += length * lax.broadcasted_iota(in_tables.dtype, in_tables.shape, 0)
-
+    def end_to_end(shape: Shape, runs: int, mapped: Sequence[Any], *args: Any) -> T:
         def merge(x: Array) -> Array:
             return lax.collapse(x.T if x.ndim == 2 else x, 0, 2)
 
         def part(x: Array) -> Array:
-            return x.reshape(length, runs).T if x.ndim == 1 else x.reshape(runs, -1, *x.shape[1:])
+            return x.reshape(-1, runs).T if x.ndim == 1 else x.reshape(runs, -1, *x.shape[1:])
 
-        return jax.tree.map(part, rows(*jax.tree.map(merge, (needed, in_tables, *rest))))
+        merged = jax.tree.map(merge, lanes.broadcast_unmapped(runs, mapped, args))
+        return jax.tree.map(part, of_shape((runs, *shape))(*merged))
 
-    rows = lanes.with_vmap_rule(jax.jit(alone), end_to_end, lengthy=True)
-    return lambda needed, *args: rows(needed, jnp.arange(len(needed)), *args)
+    @functools.cache
+    def of_shape(shape: Shape) -> Callable[..., T]:
+        one, many = (functools.partial(form, shape) for form in (alone, end_to_end))
+        return lanes.with_vmap_rule(jax.jit(one), many, lengthy=True)
+
+    return lambda needed, *args: of_shape(needed.shape)(needed, *args)
 
 
 def _flat_places(x: Array, runs: Array) -> Array:

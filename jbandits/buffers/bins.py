@@ -43,13 +43,17 @@ def _origin(low: Array, high: Array) -> Array:
 def _locate(positions: Array) -> tuple[Array, Array]:
     """Each position's bin, and its offset there."""
     bins, low, high = reductions.bracket(_EDGES, positions)
-    return lanes.jointly((bins, positions - _origin(low, high)))
+    return bins, positions - _origin(low, high)
 
 
 def _moments(offsets: Array, weights: Array | None = None) -> Array:
     """The weighted powers 0 to 3. Stacking them would take six times as long."""
-    order, offsets = np.array(range(4), ndmin=offsets.ndim + 1), offsets[..., None]
-    powers = jnp.where(order % 2, offsets, 1) * jnp.where(order > 1, offsets**2, 1)
+
+    def factor(ones: int) -> Array:
+        repeated = jnp.broadcast_to(offsets[..., None], (*offsets.shape, 4 - ones))
+        return lax.pad(repeated, 1.0, [(0, 0, 0)] * offsets.ndim + [(ones, 0, 0)])
+
+    powers = factor(1) * factor(2) * factor(3)
     return powers if weights is None else weights[..., None] * powers
 
 
@@ -95,12 +99,13 @@ class Bins(NamedTuple):
 
     def add(self, used: Array, arms: Array, rewards: Array, weights: Array | None) -> "Bins":
         """Add the rewards of the arms whose bins are `used`. Arms past the end are padding."""
-        unit = look_up(jnp.where(used, self.unit, -1), arms)
-        positions = (look_up(self.centre, arms) - rewards) / unit
+        tables = lanes.stored((self.centre, jnp.where(used, self.unit, -1)))
+        centre, unit = (look_up(table, arms) for table in tables)
+        positions = (centre - rewards) / unit
         arms, positions = lanes.stored((jnp.where(unit < 0, len(used), arms), positions))
         bins, offsets = _locate(positions)
-        table = lax.collapse(self.recent, 0, 2)
-        recent = _add_moments(table, arms * BINS + bins, offsets, weights)
+        entries = [offsets] if weights is None else [offsets, weights]
+        recent = _add_moments(lax.collapse(self.recent, 0, 2), arms * BINS + bins, *entries)
         return self._replace(recent=recent.reshape(self.recent.shape))
 
     def settle(self) -> "Bins":

@@ -66,11 +66,14 @@ class Layout(NamedTuple):
 def _cut(
     counts: Array, ends: Array, first: Array, length: Array, *, width: int
 ) -> tuple[Array, Array, Array]:
-    """The arms, counts and starts of the chunk that has `length` pulls from the `first` on."""
+    """The arms, counts and starts of the chunk that has `length` pulls from the `first` on.
+
+    Its padding has the last arm.
+    """
     starts, ends = (jnp.clip(x - first, 0, length) for x in (ends - counts, ends))
     counts, starts, ends = lanes.jointly((ends - starts, starts, ends))
     slots = lax.broadcasted_iota(int, (width, *first.shape), 0)
-    return lanes.computed_once(reductions.count_up_to(ends, slots)), counts, starts
+    return lanes.computed_once(reductions.count_up_to(ends[:-1], slots)), counts, starts
 
 
 _running_total = lanes.runs_last(lambda x: lanes.computed_once(reductions.running_total(x)))
@@ -93,19 +96,19 @@ def fold_drawn(
     ends = _running_total(counts)
 
     def feed(source: Source, length: Array, width: int, number: Array, carry: T) -> T:
-        arms, *rest = _cut(counts, ends, number * length, length, width=width)
-        real = arms < len(counts)
-        rewards = source(number * length, jnp.minimum(arms, len(counts) - 1))
-        return step(carry, Chunk(arms, lanes.stored(jnp.where(real, rewards, 0)), real, *rest))
+        arms, own, starts = _cut(counts, ends, number * length, length, width=width)
+        real, rewards = jnp.arange(width) < starts[-1] + own[-1], source(number * length, arms)
+        entries = jnp.where(real, arms, len(counts)), jnp.where(real, rewards, 0), real
+        return step(carry, Chunk(*lanes.stored(entries), own, starts))
 
     def feed_all(source: Source, length: Array, width: int) -> T:
-        return spans.repeat(
-            -(-ends[-1] // length), functools.partial(feed, source, length, width), start
-        )
+        turns = jnp.where(ends[-1] > 0, lax.div(ends[-1] - 1, length) + 1, 0)
+        return spans.repeat(turns, functools.partial(feed, source, length, width), start)
 
     if layout.single:
         return feed(rewards_of, jnp.array(layout.width), layout.width, jnp.array(0), start)
-    length = jnp.minimum(_even_width(jnp.maximum(ends[-1], 1)), layout.width)
+    size = lanes.unsigned(jnp.maximum(ends[-1], 1))  # which is quicker to divide
+    length = jnp.minimum(_even_width(size).astype(int), layout.width)
     joined = functools.partial(_joined, rewards_of, length)
     return platforms.either(
         cpu=lambda: feed_all(rewards_of, length, layout.width),

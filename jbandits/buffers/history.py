@@ -126,7 +126,7 @@ class _Arm(NamedTuple):
         values = lax.dynamic_slice(self.raw, corner, (1, width), allow_negative_indices=False)
         slots = start + jnp.arange(POINTS)
         filled = (number * POINTS <= slots) & (slots < count) & ~self.binned
-        return jnp.pad(values[0], (0, POINTS - width)), filled.astype(float)
+        return lanes.jointly((jnp.pad(values[0], (0, POINTS - width)), filled.astype(float)))
 
     @property
     def binned(self) -> Array:

@@ -34,11 +34,15 @@ def _regret(progress: Progress) -> Array | None:
     return None if progress.regret is None else progress.regret[0]
 
 
+def _indexable(sizes: Array) -> Array:
+    return sizes if len(sizes) else jnp.zeros(1, sizes.dtype)
+
+
 def in_step(
     start: Progress, problem: tuple[Array, Agent, Environment], schedule: Schedule, limits: Limits
 ) -> Played:
     """Play every batch of a fixed schedule."""
-    sizes, marks = jnp.append(schedule.sizes, 0), schedule.marks  # indexing needs one entry
+    sizes, marks = _indexable(schedule.sizes), schedule.marks
 
     def play(number: Array, progress: Progress, sizes: Array, problem: Any) -> Progress:
         return batch.play(progress, number, lanes.row(sizes, number), problem, limits)
@@ -46,7 +50,7 @@ def in_step(
     end, records = spans.fold(
         play,
         lambda progress: (progress.state.pulls, _regret(progress)),
-        jnp.stack([jnp.append(0, marks[:-1]), marks], axis=1),
+        marks,
         start,
         sizes,
         problem,
@@ -85,7 +89,7 @@ def step(pace: Pace, schedule: Schedule, problem: Any, limits: Limits) -> tuple[
     if limits.adaptive:
         size = schedule.marks[-1] - place
     else:
-        size = lanes.row(jnp.append(schedule.sizes, 0), number)
+        size = lanes.row(_indexable(schedule.sizes), number)
     size = jnp.where(going, size, 0)
     new = batch.play(old._replace(stopped=~going), number, size, problem, limits)
     pulled = reductions.total(new.state.pulls - old.state.pulls)

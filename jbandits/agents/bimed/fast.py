@@ -37,7 +37,7 @@ class Opening(Rule):
     def foregone(self, size: Array) -> tuple[Array, Array]:
         """Most batches go to the one leader: every other index is well above its flat one."""
         leaders, s = self.k < 0, jnp.maximum(self.s, 1).astype(float)
-        x = 1 + growth(jnp.maximum(self.s, 0), self.size)
+        x = 1 + growth(self.s, self.size)
         gained = jnp.where(leaders, _MARGIN, jnp.where(self.s == 0, 0, s * self.k))
         index = lanes.computed_once(gained + x * compensated.finite_log(s))
         plain = total(leaders | (index <= least(jnp.where(leaders, index, jnp.inf)))) == 1
@@ -66,7 +66,7 @@ class FastRule(Rule):
 @lanes.runs_last
 def _prepared(rule: Opening, *, most: int | None) -> FastRule:
     start, kinf, leaders = abs(rule.s), lanes.at_least(rule.k, 0), rule.k < 0
-    excess = growth(jnp.maximum(rule.s, 0), rule.size)
+    excess = growth(rule.s, rule.size)
     offset, room = offsets(start, kinf == 0, excess), jnp.where(rule.s < 0, 0, rooms(start, excess))
     step = compensated.reciprocal(jnp.maximum(start, 1))
     batch = lanes.jointly(Batch(start, kinf, offset, room, leaders, step, 1 / kinf))

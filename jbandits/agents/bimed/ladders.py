@@ -13,8 +13,9 @@ from jbandits._numerics.reductions import UNROLLED, least, least_by, leasts_by, 
 
 
 def growth(pulls: Array, size: Array) -> Array:
-    """`x - 1`, where `x = log(t + size) / log(t)` would round to 1 for a large `t`."""
-    t = total(pulls).astype(float)
+    """`x - 1`, where `x = log(t + size) / log(t)` would round to 1 for a large `t`. Masked
+    arms may have -1 pulls."""
+    t = total(jnp.maximum(pulls, 0)).astype(float)
     return jnp.where(t > 1, compensated.finite_log1p(size.astype(float) / t) / jnp.log(t), 0)
 
 
