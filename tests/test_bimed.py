@@ -14,6 +14,7 @@ from helpers import (
 )
 
 import jbandits as jb
+from jbandits._xla import platforms
 from jbandits.agents.bimed import counts as closed_forms
 from jbandits.agents.bimed import fast, lots, ties
 from jbandits.agents.bimed.rule import BIMEDRule, PlainBIMED
@@ -159,6 +160,39 @@ def test_allocate_has_the_law_of_the_plain_rule_with_many_tied_arms(arms, size):
     state = fed(agent, [*behind[:9], *[[1] * 30] * 5, [1] * 31, [1] * 60, *behind[9:]])
     counts = allocations(agent, keys(3000), state, size)
     assert_same_law(counts, listed_counts(PlainBIMED(arms), keys(3000, 1), ownerless(state), size))
+
+
+@pytest.mark.parametrize(
+    ("arms", "size"),
+    [
+        (33, 30),
+        *(pytest.param(*own, marks=pytest.mark.exhaustive) for own in [(64, 9), (300, 900)]),
+    ],
+)
+def test_tied_arms_get_the_same_pulls_run_by_run_as_in_step(arms, size, monkeypatch):
+    agent, rng = jb.BIMED(arms, support=(0, 1)), np.random.default_rng(arms)
+    pulled = rng.permuted(np.tile(np.arange(4 * arms) % arms, (60, 1)), axis=1)[:, : 3 * arms + 5]
+    rewards, masks = rng.random(pulled.shape) < 0.7, rng.random((60, arms)) < 0.8
+    calls, run_by_run = [], lots._run_by_run
+    monkeypatch.setattr(lots, "_run_by_run", lambda *x: calls.append(1) or run_by_run(*x))
+    start = agent.init()
+
+    def counts(key, pulled, rewards, mask):
+        buffer = start.buffer.add_counts(
+            start.buffer.support, jnp.zeros((2, arms), int).at[rewards * 1, pulled].add(1)
+        )
+        return agent.allocate(key, start.with_rewards(buffer, ()), size, available=mask)[0]
+
+    def on(platform):
+        with platforms.target(platform):
+            return jax.jit(jax.vmap(counts))(keys(60), pulled, rewards, masks)
+
+    in_step = on("gpu")
+    assert not calls
+    np.testing.assert_array_equal(on("cpu"), in_step)
+    assert calls
+    assert (in_step.sum(axis=1) == size).all()
+    assert not in_step[~masks].any()
 
 
 @pytest.mark.parametrize(

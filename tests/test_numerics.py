@@ -8,10 +8,33 @@ from scipy import special, stats
 from jbandits._numerics import binomials, compensated, reductions, sampling, streams
 from jbandits._numerics.apportion import Ladders
 from jbandits._numerics.omega import wright_omega
+from jbandits._numerics.tournament import Tournament
 
 DRAWS = 200_000
 KEY = streams.adopt(jax.random.key(0))
 binomial = jax.jit(binomials.binomial)
+
+
+@pytest.mark.parametrize("length", [1, 8, 37])
+def test_a_tournament_keeps_the_first_of_its_least_entries(length):
+    rng = np.random.default_rng(length)
+    ranks, changes = rng.integers(-3, 3, length), rng.integers([0, -3], [length, 9], (200, 2))
+
+    def change(tree, own):
+        tree = tree.changed(own[0], (own[1], own[0]))
+        return tree, tree.winner
+
+    @jax.jit
+    def winners(ranks):
+        def enter(place, tree):
+            return tree.entered(place, (ranks[place], place))
+
+        tree = jax.lax.fori_loop(0, length, enter, Tournament.empty(length))
+        return jax.lax.scan(change, tree.played(), changes)[1]
+
+    for winner, (place, rank) in zip(winners(ranks).tolist(), changes, strict=True):
+        ranks[place] = rank
+        assert winner == ranks.argmin()
 
 
 def test_derived_keys_are_those_of_fold_in():

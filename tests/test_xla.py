@@ -87,6 +87,19 @@ def test_only_the_runs_that_need_it_change_under_nested_vmap(share):
     np.testing.assert_allclose(jax.vmap(jax.vmap(both), (0, None))(x, shift), expected, rtol=1e-6)
 
 
+def test_expecting_the_runs_spares_a_trace_and_changes_no_result():
+    traced, x = [], np.float32(np.random.default_rng(0).random((70, 3)))
+    doubled = sparse.where_needed(lambda x: traced.append(x.shape) or 2 * x)
+
+    def own_and_shared(own):
+        return doubled(own[0] < 0.5, own) + doubled(True, x[0])
+
+    with lanes.expected_runs(70), platforms.target("cpu"):
+        results = jax.jit(jax.vmap(own_and_shared))(x)
+    assert (3,) not in traced
+    np.testing.assert_allclose(results, np.where(x[:, :1] < 0.5, 2 * x, x) + 2 * x[0], rtol=1e-6)
+
+
 @pytest.mark.parametrize("platform", ["cpu", "gpu"])
 @pytest.mark.parametrize("share", [0, 0.03, 0.6, 1])
 def test_only_the_rows_that_need_it_change_among_very_many(platform, share):

@@ -1,6 +1,5 @@
 """One arm drawn by lot."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -9,6 +8,7 @@ from jax import Array
 
 from jbandits._numerics import compensated, reductions, streams
 from jbandits._xla import lanes
+from jbandits._xla.sparse import Listing
 
 
 def random_least(key: Array, scores: Array) -> Array:
@@ -23,6 +23,12 @@ def random_among(key: Array, allowed: Array) -> Array:
     return reductions.least_by(jnp.where(allowed, 0, 1), streams.stir(key, arms, stream=1), arms)[2]
 
 
+def _below(size: Array, word: Array) -> Array:
+    """The top of `word` x `size`, in 15-bit halves, so that nothing overflows."""
+    size = size.astype(np.uint32)
+    return ((word >> 17) * size + (((word & 0x7FFF) * size) >> 15)) >> 15
+
+
 class Pool(NamedTuple):
     """Arms from which many draws are made."""
 
@@ -32,21 +38,15 @@ class Pool(NamedTuple):
     def of(cls, members: Array) -> "Pool":
         return cls(reductions.ranks(members))
 
-    def _reached(self, word: Array) -> Array:
-        """A rank from 1: the top of `word` x size, in 15-bit halves, so that nothing overflows."""
-        size = self.ranks[-1].astype(np.uint32)
-        return 1 + (((word >> 17) * size + (((word & 0x7FFF) * size) >> 15)) >> 15).astype(int)
-
     def pick(self, word: Array, labels: Array) -> Array:
         """Rising `labels`, of which that of the member drawn by a random word is the least."""
-        return jnp.where(self.ranks >= self._reached(word), labels, np.iinfo(labels.dtype).max)
+        reached = self.ranks > _below(self.ranks[-1], word).astype(int)
+        return jnp.where(reached, labels, np.iinfo(labels.dtype).max)
 
-    @classmethod
-    def drawer(cls, members: Array) -> Callable[[Array], Array]:
-        """A function from random words on a first axis to one of the `members` for each."""
-        pool = cls.of(members)
-        listed = lanes.listed(members, pool.ranks)
-        return lambda words: lanes.take_along(listed, pool._reached(words) - 1)
+
+def member(listing: Listing, word: Array) -> Array:
+    """The arm that a `Pool` of the same members picks."""
+    return lanes.row(listing.positions, _below(listing.length, word))
 
 
 def random_weighted(key: Array, chances: Array) -> Array:

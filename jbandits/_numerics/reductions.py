@@ -164,13 +164,16 @@ def ranks(mask: Array) -> Array:
         return running_total(mask.astype(int))
     word_of, bit = lax.div(positions(mask), _BITS), 1 << (positions(mask) & (_BITS - 1))
     members = (mask & (word_of == number) for number in range(-(-len(mask) // _BITS)))
-    words = totals([jnp.where(own, bit, 0) for own in members])
+    words, up_to_it = totals([jnp.where(own, bit, 0) for own in members]), 2 * bit - 1
+
+    def own_entry(table: Sequence[Array]) -> Array:
+        return lax.select_n(word_of, *(lax.broadcast(x, mask.shape[:1]) for x in table))
+
+    if len(words) == 1:
+        return lax.population_count(own_entry(words) & up_to_it)
     earlier = [*itertools.accumulate(map(lax.population_count, words[:-1]), initial=0 * words[0])]
-    word, before = (
-        lax.select_n(word_of, *(lax.broadcast(x, mask.shape[:1]) for x in table))
-        for table in (lanes.jointly((words, earlier)) if words[1:] else (words, earlier))
-    )
-    return before + lax.population_count(word & (2 * bit - 1))
+    word, before = map(own_entry, lanes.jointly((words, earlier)))
+    return before + lax.population_count(word & up_to_it)
 
 
 def look_up(table: Array, places: Array) -> Array:

@@ -186,23 +186,7 @@ def put(x: Array, places: Array, new: Array) -> Array:
     return x.at[places].set(new, mode="drop", wrap_negative_indices=False)
 
 
-def _flat(x: Array, places: Array) -> Array:
-    """Where each run's `places` are in `x.ravel()`. XLA is fastest with a single index."""
-    runs = jnp.arange(x[0].size).reshape(1, *x.shape[1:])
-    return places * runs.size + runs
-
-
 def take_along(x: Array, places: Array) -> Array:
     """Each run's entries at its own `places` on the first axis, with the runs last."""
-    return take(x.ravel(), _flat(x, places))
-
-
-def put_along(x: Array, places: Array, new: Array) -> Array:
-    """`put` at each run's own `places`."""
-    return put(x.ravel(), _flat(x, places).ravel(), new.ravel()).reshape(x.shape)
-
-
-def listed(mask: Array, ranks: Array) -> Array:
-    """The positions that each run's mask has set, and then filler, given their `ranks` from 1."""
-    positions = lax.broadcasted_iota(int, mask.shape, 0)
-    return put_along(positions, jnp.where(mask, ranks - 1, len(mask)), positions)
+    runs = jnp.arange(x[0].size).reshape(1, *x.shape[1:])
+    return take(x.ravel(), places * runs.size + runs)  # XLA is fastest with a single index

@@ -62,8 +62,8 @@ def fold(
             carry = control.fori_loop(reached[0], mark, lambda n, x: step(n, x, *args), reached[1])
             return (mark, carry), record(carry)
 
-        (_, end), records = control.scan(one_span, (jnp.zeros((), marks.dtype), start), marks)
-        return end, records
+        end, records = control.scan(one_span, (jnp.zeros((), marks.dtype), start), marks)
+        return end[1], records
 
     return _around_the_map(loop, jax.jit(step), axis, marks, start, *args)
 

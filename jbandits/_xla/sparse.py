@@ -47,20 +47,27 @@ class Listing(NamedTuple):
     length: Array
 
     @classmethod
+    def empty(cls, room: int) -> "Listing":
+        return cls(jnp.zeros(room, int), jnp.zeros((), int))
+
+    def offered(self, position: Array, wanted: Array) -> "Listing":
+        """With one more position, if it is `wanted`."""
+        place = lanes.unsigned(self.length)
+        positions = lanes.with_row(self.positions, place, position.astype(int))
+        return Listing(positions, self.length + wanted.astype(int))
+
+    @classmethod
     def of(cls, mask: Array) -> "Listing":
         # XLA makes one kernel of so small a loop. It beats a cumulative sum, and compiles sooner.
-        def append(position: Array, listing: Listing) -> Listing:
-            place, own = lanes.unsigned(listing.length), lanes.row(mask, lanes.unsigned(position))
-            positions = lanes.with_row(listing.positions, place, position.astype(int))
-            return cls(positions, listing.length + own.astype(int))
+        def offer(position: Array, listing: Listing) -> Listing:
+            return listing.offered(position, lanes.row(mask, lanes.unsigned(position)))
 
         def at_once() -> Listing:
-            ranks = jnp.cumsum(mask, dtype=int)
-            return cls(lanes.listed(mask, ranks), ranks[-1])
+            ranks, every = jnp.cumsum(mask, dtype=int), jnp.arange(len(mask))
+            return cls(lanes.put(every, jnp.where(mask, ranks - 1, len(mask)), every), ranks[-1])
 
-        empty = cls(jnp.zeros(len(mask), int), jnp.zeros((), int))
         return platforms.either(
-            cpu=lambda: control.fori_loop(0, len(mask), append, empty), other=at_once
+            cpu=lambda: control.fori_loop(0, len(mask), offer, cls.empty(len(mask))), other=at_once
         )
 
     def group(self, first: Array, size: int) -> Array:

@@ -98,8 +98,10 @@ def fold_drawn(
     def feed(source: Source, length: Array, width: int, number: Array, carry: T) -> T:
         arms, own, starts = _cut(counts, ends, number * length, length, width=width)
         real, rewards = jnp.arange(width) < starts[-1] + own[-1], source(number * length, arms)
-        entries = jnp.where(real, arms, len(counts)), jnp.where(real, rewards, 0), real
-        return step(carry, Chunk(*lanes.stored(entries), own, starts))
+        arms, rewards, real = lanes.stored(
+            (jnp.where(real, arms, len(counts)), jnp.where(real, rewards, 0), real)
+        )
+        return step(carry, Chunk(arms, rewards, real, own, starts))
 
     def feed_all(source: Source, length: Array, width: int) -> T:
         turns = jnp.where(ends[-1] > 0, lax.div(ends[-1] - 1, length) + 1, 0)

@@ -13,9 +13,8 @@ from jbandits._numerics.reductions import UNROLLED, least, least_by, leasts_by, 
 
 
 def growth(pulls: Array, size: Array) -> Array:
-    """`x - 1`, where `x = log(t + size) / log(t)` would round to 1 for a large `t`. Masked
-    arms may have -1 pulls."""
-    t = total(jnp.maximum(pulls, 0)).astype(float)
+    """`x - 1`, where `x = log(t + size) / log(t)` would round to 1 for a large `t`."""
+    t = total(jnp.maximum(pulls, 0)).astype(float)  # a masked arm may have -1
     return jnp.where(t > 1, compensated.finite_log1p(size.astype(float) / t) / jnp.log(t), 0)
 
 
@@ -93,8 +92,7 @@ class Batch(Module):
         return self.ratios.ladders.below(level, taken, jnp.minimum(halts, stop))
 
     def tickets(self, taken: Array) -> Array:
-        """An arm's number and whether it is open, in one word, which spares looking that up."""
-        return 2 * positions(taken) + (taken < self.room).astype(taken.dtype)
+        return ticket(positions(taken), taken, self.room)
 
     def pull(self, taken: Array, firsts: list[Array], leaders: list[Array]) -> Array:
         """The next arm, given the keys that rank the arms as `first` and as `leader`. The last
@@ -105,6 +103,11 @@ class Batch(Module):
         else:  # one unrolled pass over all of them can be too long for XLA to vectorise
             winners = [least_by(*keys) for keys in contests]
         return pick(*(keys[-1] for keys in winners))
+
+
+def ticket(arm: Array, taken: Array, room: Array) -> Array:
+    """An arm's number and whether it is open, in one word, which spares looking that up."""
+    return 2 * arm + (taken < room).astype(taken.dtype)
 
 
 def pick(first: Array, leader: Array, laggard: Array) -> Array:

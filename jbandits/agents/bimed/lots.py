@@ -1,21 +1,25 @@
-"""BIMED pull by pull, once the arms that can be drawn as `first` no longer change."""
+"""BIMED pull by pull, once the arms that can be drawn as `first` no longer change.
 
-from typing import ClassVar
+Its two forms give the same pulls: all runs in step, or with many arms one run after another.
+"""
+
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jbandits._base.pytree import Module
 from jbandits._numerics import streams
-from jbandits._numerics.lots import Pool
-from jbandits._numerics.reductions import least_by, positions
-from jbandits._xla import control, lanes
-from jbandits.agents.bimed.ladders import Batch, pick
+from jbandits._numerics.apportion import ordinal
+from jbandits._numerics.lots import Pool, member
+from jbandits._numerics.tournament import Tournament
+from jbandits._xla import control, lanes, platforms
+from jbandits._xla.sparse import Listing
+from jbandits.agents.bimed.ladders import Batch, pick, ticket
 from jbandits.core import walk
 
-_SHORTLISTED = 64  # pulls at a time
-MANY_ARMS = 256
+MANY_ARMS = 32
 
 
 class _Lots(Module):
@@ -31,42 +35,63 @@ class _Lots(Module):
         return self.rule.pull(taken, [first], [leader])
 
 
-def _on_a_shortlist(
-    rule: Batch, firsts: Array, leaders: Array, taken: Array, count: Array
-) -> Array:
-    """So many pulls can only go to the arms drawn for them, or to as many of least ratio."""
-    ratios = jnp.moveaxis(rule.ratio(taken), 0, -1)
-    laggards = jnp.moveaxis(lax.top_k(-ratios, _SHORTLISTED)[1], -1, 0).astype(int)
-    arms = jnp.concatenate([firsts, leaders, laggards])
-    lines, room, own = lanes.computed_once(
-        jax.tree.map(lambda x: lanes.take_along(x, arms), (rule.ratios, rule.room, taken))
+class _Desk(NamedTuple):
+    """Where one run after another is played."""
+
+    ratios: Tournament  # of tickets
+    pools: list[Listing]  # the arms that can be drawn as `first`, and as `leader`
+
+    def cleared(self) -> "_Desk":
+        return _Desk(self.ratios, [pool._replace(length=0 * pool.length) for pool in self.pools])
+
+
+def _run_by_run(taken: Array, rule: Batch, key: Array, first: Array, count: Array) -> Array:
+    """A pull costs the logarithm of the arms. XLA makes one kernel of such loops of numbers."""
+    shape, entries = taken.shape, (ordinal(rule.ratio(taken)), rule.tickets(taken))
+    by_arm = lanes.jointly((entries, [first, rule.leaders], rule.ratios, rule.room, taken))
+    (entries, masks, lines, room, taken), words, count = jax.tree.map(
+        jnp.ravel, (by_arm, streams.unwrap(key), count)
     )
 
-    def pull(number: Array, own: Array) -> Array:
-        tickets = 2 * arms + (own < room).astype(int)
-        first, leader = (lanes.row(tickets, number + skip) for skip in (0, _SHORTLISTED))
-        laggard = least_by(*(x[-_SHORTLISTED:] for x in (lines.rung(own), tickets)))[1]
-        arm = control.kept_apart(jnp.where(number < count, pick(first, leader, laggard), -1))
-        return own + (arms == arm).astype(int)
+    def play(run: Array, carry: tuple[Array, _Desk]) -> tuple[Array, _Desk]:
+        def place(arm: Array) -> Array:
+            return lanes.unsigned(arm * len(count) + run)
 
-    own = control.fori_loop(0, _SHORTLISTED, pull, own)
-    return lanes.put_along(taken, arms, own)
+        def enter(arm: Array, desk: _Desk) -> _Desk:
+            entry, members = lanes.row((entries, masks), place(arm))
+            pools = [pool.offered(arm, own) for pool, own in zip(desk.pools, members, strict=True)]
+            return _Desk(desk.ratios.entered(arm, entry), pools)
+
+        ratios, pools = control.fori_loop(0, shape[0], enter, carry[1].cleared())
+
+        def pull(number: Array, progress: tuple[Array, Tournament]) -> tuple[Array, Tournament]:
+            taken, ratios = progress
+            lots = streams.words(streams.wrap(lanes.row(words, run)), number)
+            first, leader = map(ratios.label, map(member, pools, lots))
+            arm = pick(first, leader, ratios.winner)
+            line, limit, before = lanes.row((lines, room, taken), place(arm))
+            entry = ordinal(line.rung(before + 1)), ticket(arm, before + 1, limit)
+            # With every read done first, XLA has no reason to copy the tables.
+            arm, after, entry = lanes.jointly((arm, before + 1, entry))
+            return lanes.with_row(taken, place(arm), after), ratios.changed(arm, entry)
+
+        start = carry[0], ratios.played()
+        taken, ratios = control.fori_loop(0, lanes.row(count, run), pull, start)
+        return taken, _Desk(ratios, pools)
+
+    desk = _Desk(Tournament.empty(shape[0]), [Listing.empty(shape[0])] * 2)
+    return Listing.of(count > 0).fold(play, (taken, desk))[0].reshape(shape)
 
 
 def single_pulls(
     taken: Array, rule: Batch, key: Array, first: Array, count: Array, most: int
 ) -> Array:
-    """Follow the rule for `count` pulls, and at `most` so many."""
-    if len(taken) < MANY_ARMS:
+    """Follow the rule for `count` pulls, which are at `most` so many."""
+
+    def in_step() -> Array:
         lots = _Lots(rule, *lanes.jointly([Pool.of(first), Pool.of(rule.leaders)]))
         return walk.pulls(lots, key, taken, count, most)[1]
 
-    draw_firsts, draw_leaders = Pool.drawer(first), Pool.drawer(rule.leaders)
-
-    def block(number: Array, taken: Array) -> Array:
-        pulls = positions(jnp.zeros((_SHORTLISTED, *key.shape)))
-        words = streams.words(streams.derive(key, number), pulls)
-        drawn = draw_firsts(words[0]), draw_leaders(words[1])
-        return _on_a_shortlist(rule, *drawn, taken, count - number * _SHORTLISTED)
-
-    return control.fori_loop(0, -(-control.highest(count) // _SHORTLISTED), block, taken)
+    if len(taken) < MANY_ARMS:
+        return in_step()
+    return platforms.either(cpu=lambda: _run_by_run(taken, rule, key, first, count), other=in_step)
