@@ -98,6 +98,14 @@ def test_many_runs_at_once_get_the_pulls_of_the_plain_rule(size):
     np.testing.assert_array_equal(quick[untied], plain[untied])
 
 
+@pytest.mark.parametrize("kinf", [1.5e-8, 1e-10, 1e-20])
+def test_an_arm_whose_index_rises_by_less_than_a_rounding_error_is_pulled_until_it_closes(kinf):
+    s, k, size = np.int32([24, 24, 63, 189]), np.float32([0.33, 0.073, kinf, 0]), jnp.array(10)
+    rule = fast.Opening.of(BIMEDRule(s, k, k == 0, k >= 0, size)).prepared(10)
+    # The third has the least index, and a cap of 65. The laggards follow, and then the leader.
+    assert rule.share(KEY, 0 * s, size).tolist() == [1, 1, 3, 5]
+
+
 @pytest.mark.parametrize(
     ("owner", "name", "size"),
     [

@@ -46,14 +46,14 @@ def share(rule: Batch, key: Array, size: Array, *, most: int | None) -> Array:
 
 
 def _closed_forms(rule: Batch, size: Array) -> tuple[Array, _Outline]:
-    arms, none = positions(rule.start), jnp.zeros_like(rule.start)
-    flat = rule.kinf == 0
+    arms, flat = positions(rule.start), rule.kinf == 0
 
     closes = ~flat & (rule.room < size)
     closing_index, closer = least_by(jnp.where(closes, rule.indexes.rung(rule.room), jnp.inf), arms)
     blocked = closing_index < 0
     limit = jnp.where(flat, 0, jnp.minimum(rule.room, size))
-    after_index = rule.indexes.ladders.below(ordinal(jnp.minimum(closing_index, 0)), none, limit)
+    sure = jnp.where(blocked & (arms == closer), limit, 0)  # its last rungs may round to one
+    after_index = rule.indexes.ladders.below(ordinal(jnp.minimum(closing_index, 0)), sure, limit)
     first = jnp.where(blocked, arms == closer, flat & (rule.offset == 0))
     heirs = jnp.where(blocked, rule.leaders, first)
     leader_count, heir_count = totals([rule.leaders, heirs])
